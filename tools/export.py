@@ -1,0 +1,45 @@
+"Write acat_ascm/ and README.md from the notebooks or, with --check, fail if that would change them."
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from nbconvert import MarkdownExporter
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def export(root: Path) -> None:
+    for module in (root / "acat_ascm").rglob("*.py"):  # so that a module never outlives its notebook
+        module.unlink()
+    subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=root, check=True)
+    # nbconvert rather than nbdev-readme, which needs Quarto. The README's links start one folder above the notebook's.
+    readme, _ = MarkdownExporter().from_filename(str(root / "nbs/index.ipynb"))
+    (root / "README.md").write_text(readme.replace("](./", "](nbs/"), encoding="utf-8")
+
+
+def exported(root: Path) -> dict[str, str]:
+    files = [root / "README.md", *(root / "acat_ascm").rglob("*.py")]
+    return {file.relative_to(root).as_posix(): file.read_text(encoding="utf-8") for file in files}
+
+
+def stale(root: Path) -> list[str]:
+    "The files under `root` that differ from a fresh export."
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        shutil.copytree(root / "nbs", copy / "nbs")
+        shutil.copy(root / "pyproject.toml", copy)
+        export(copy)
+        return sorted({name for name, _ in exported(root).items() ^ exported(copy).items()})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    if not parser.parse_args().check:
+        export(ROOT)
+    elif names := stale(ROOT):
+        sys.exit(f"These differ from what the notebooks export; run `make export`: {', '.join(names)}")
