@@ -1,0 +1,4 @@
+project:
+  type: website
+
+metadata-files: [nbdev.yml, sidebar.yml, ../_quarto.yml]
