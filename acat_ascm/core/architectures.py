@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from .batching import Batch, Layout, Selection
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
+
+from .batching import Batch, Layout, Selection
 
 # %% ../../nbs/core/architectures.ipynb #a076e35c
 def attend(
@@ -32,8 +33,8 @@ def attend(
         prefix = prefix.unflatten(-1, key.shape[-2:]).to(key.dtype)
         key, value = torch.cat([prefix[:, 0], key], 1), torch.cat([prefix[:, 1], value], 1)
         allowed = nn.functional.pad(allowed, (prefix.shape[2], 0), value=True)
-    heads_first = (part.transpose(1, 2) for part in (query, key, value))
-    mixed = scaled_dot_product_attention(*heads_first, attn_mask=allowed[:, None], dropout_p=dropout)  # type: ignore[misc]
+    query, key, value = (part.transpose(1, 2) for part in (query, key, value))  # heads first
+    mixed = scaled_dot_product_attention(query, key, value, attn_mask=allowed[:, None], dropout_p=dropout)
     return asking.unpad(mixed.transpose(1, 2)).flatten(1)  # [asking tokens, width]
 
 # %% ../../nbs/core/architectures.ipynb #065b2d9a

@@ -14,6 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel
+from transformers.utils import cached_file, logging
+
 from .architectures import FAMILIES
 from .batching import Batch
 from .cache import StateCache, cache_key
@@ -21,9 +25,6 @@ from .device import Compute, choose_compute
 from .messages import InputError
 from .patterns import Pattern
 from .prompts import Prompt, Template, Truncation
-from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
-from transformers.utils import cached_file, logging
 
 # %% ../../nbs/core/backbone.ipynb #1e720336
 @contextmanager
@@ -42,7 +43,7 @@ def _loading(name: str) -> Iterator[None]:
         logging.set_tqdm_hook(previous)
 
 
-def _masked_language_model(name: str, revision: str | None) -> nn.Module:
+def _masked_language_model(name: str, revision: str | None) -> PreTrainedModel:
     config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
     if config.model_type not in FAMILIES or getattr(config, "is_decoder", False):
         families = ", ".join(FAMILIES)
@@ -85,7 +86,7 @@ class Backbone:
             model = _masked_language_model(name, revision)
             self.tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
             commit = None if local else Path(cached_file(name, "config.json", revision=revision)).parent.name
-        self.parts = parts = FAMILIES[model.config.model_type](model)  # type: ignore[union-attr]
+        self.parts = parts = FAMILIES[model.config.model_type](model)
         self.identity = Identity(name, commit, _fingerprint([parts.words, parts.layers, parts.transform]))
         self.width, self.depth = parts.words.embedding_dim, len(parts.layers)
         model.to(self.compute.device)

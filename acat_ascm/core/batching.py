@@ -12,8 +12,9 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from .prompts import Prompt
 from torch import Tensor
+
+from .prompts import Prompt
 
 # %% ../../nbs/core/batching.ipynb #8738e240
 class Layout:

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
+
 from .messages import InputError, listed
 
 # %% ../../nbs/core/device.ipynb #56316187

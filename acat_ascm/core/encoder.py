@@ -11,11 +11,12 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from torch import Tensor, nn
+
 from .backbone import Backbone, Places
 from .batching import Batch, by_length
 from .messages import progress
 from .prompts import Prompt
-from torch import Tensor, nn
 
 # %% ../../nbs/core/encoder.ipynb #e7a68641
 class Encoder(nn.Module):

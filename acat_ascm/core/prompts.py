@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from transformers import PreTrainedTokenizerBase
+
 from .messages import InputError
 from .patterns import Pattern, Piece, Row
-from transformers import PreTrainedTokenizerBase
 
 # %% ../../nbs/core/prompts.ipynb #9dd788a0
 @dataclass(frozen=True)

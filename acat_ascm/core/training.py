@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+
 from .device import Compute
 from .messages import InputError, progress
-from torch import Tensor, nn
 
 # %% ../../nbs/core/training.ipynb #1b182913
 @dataclass(frozen=True)
