@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .backbone import Backbone, Places
+from .backbone import Backbone, Places, run_layers
 from .batching import Batch, by_length
 from .messages import progress
 from .prompts import Prompt
@@ -41,30 +41,34 @@ class Encoder(nn.Module):
         prompts: Sequence[Prompt],
         places: Places,
         cached: bool = True,  # False for prompts that will never come again
+        summary: bool = False,
         rewrite: Callable[[Tensor, Batch], Tensor] | None = None,
-        prefixes: Tensor | None = None,  # [layers, prompts, 2, prefix length, width]
+        prefixes: Tensor | None = None,
     ) -> Tensor:
-        "The last hidden states at `places`, packed: `[places, width]`."
+        "The last hidden states at `places`, packed: `[places, width]`, and with `summary` twice as wide."
         backbone = self.backbone
         start = self.frozen if cached and rewrite is None and prefixes is None else 0
         if start == backbone.depth:
-            return self.part("final_norm")(backbone.states(prompts, start, places))
+            return self._through("final_norm", backbone.states(prompts, start, places, summary))
         batch = Batch(prompts, backbone.compute.device)
         if start:
             hidden = backbone.states(prompts, start)
         else:
             words = self.part("words")(batch.ids)
             hidden = self.part("embeddings")(rewrite(words, batch) if rewrite else words, batch)
-        layers = [*backbone.layers[: self.frozen], *self.top]
+        layers = [*backbone.layers[: self.frozen], *self.top][start:]
         with backbone.compute.autocast():
-            for index in range(start, backbone.depth):
-                keep = batch.select(places) if index == backbone.depth - 1 else None
-                hidden = layers[index](hidden, batch, keep, None if prefixes is None else prefixes[index])
-        return self.part("final_norm")(hidden)
+            hidden = run_layers(layers, hidden, batch, batch.select(places), summary, prefixes)
+        return self._through("final_norm", hidden)
+
+    def _through(self, name: str, states: Tensor) -> Tensor:
+        "Apply a part to the states, and leave any summary as it is."
+        width = self.backbone.width
+        return torch.cat([self.part(name)(states[:, :width]), states[:, width:]], 1)
 
     def mask_states(self, prompts: Sequence[Prompt], **options: Any) -> Tensor:
         "$E_{mask}$ for each gap: its hidden state after the LM head's transform."
-        return self.part("transform")(self(prompts, [prompt.masks for prompt in prompts], **options))
+        return self._through("transform", self(prompts, [prompt.masks for prompt in prompts], **options))
 
     def vocabulary_logits(self, states: Tensor) -> Tensor:
         "The language model's score for every token, from transformed states."
