@@ -24,6 +24,8 @@ from ..core.prompts import Prompt, Truncation
 class ASCM(Classifier):
     "Classifies the state of a pattern's mask."
 
+    kind = "ascm"
+
     def __init__(
         self,
         backbone: Backbone,

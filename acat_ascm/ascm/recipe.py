@@ -9,6 +9,7 @@ __all__ = ['Source', 'SAMPLE', 'PatternLearner', 'Fitted', 'Recipe', 'fit_ascm']
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -74,7 +75,7 @@ class PatternLearner:
         return self.model.logits(self.pool, "Labelling the pool").numpy()
 
 # %% ../../nbs/ascm/recipe.ipynb #71af69ea
-Source = KeyedVectors | Words | None
+Source: TypeAlias = KeyedVectors | Words | None
 SAMPLE = 128  # texts on which each candidate pattern is tried
 
 

@@ -7,7 +7,7 @@ __all__ = ['Classifier', 'PlainClassifier']
 
 # %% ../../nbs/core/classifier.ipynb #474d8109
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -20,6 +20,7 @@ from .prompts import Prompt, Truncation
 class Classifier(nn.Module):
     "A template and an encoder. A subclass's `forward` turns prompts into logits."
 
+    kind: ClassVar[str]  # its name in a saved model
     masks = 1  # gaps in its pattern
 
     def __init__(
@@ -37,6 +38,10 @@ class Classifier(nn.Module):
             **more,
         }
 
+    def weights(self) -> dict[str, Tensor]:
+        "Everything that training can change, with tied weights named once."
+        return {**dict(self.named_parameters()), **dict(self.named_buffers())}
+
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         return self.template(rows)
 
@@ -49,7 +54,7 @@ class Classifier(nn.Module):
 class PlainClassifier(Classifier):
     "A classifier on the first token's state."
 
-    masks = 0
+    kind, masks = "plain", 0
 
     def __init__(
         self,

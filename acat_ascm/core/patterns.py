@@ -52,8 +52,8 @@ def _pieces(source: str, segment: int) -> list[Piece]:
     return pieces
 
 
-def parse_pattern(source: str, masks: int = 1) -> Pattern:
-    "Parse `source`, which must have `masks` gaps and at least one field."
+def parse_pattern(source: str, masks: int | None = 1) -> Pattern:
+    "Parse `source`, which must have at least one field, and `masks` gaps unless that is None."
     if not isinstance(source, str):
         raise InputError(f"A pattern is a string such as '{{mask}} : {{text}}', not {source!r}.")
     segments = source.split("||")
@@ -64,7 +64,7 @@ def parse_pattern(source: str, masks: int = 1) -> Pattern:
     except ValueError as error:
         raise InputError(f"The pattern {source!r} has an unmatched brace: write a literal one twice.") from error
     pattern = Pattern(source, tuple(pieces))
-    if (found := sum(piece.kind == "mask" for piece in pieces)) != masks:
+    if (found := sum(piece.kind == "mask" for piece in pieces)) != masks and masks is not None:
         raise InputError(f"The pattern {source!r} has {found} {{mask}}, and needs exactly {masks}.")
     if not pattern.fields or "" in pattern.fields:
         raise InputError(f"The pattern {source!r} must name the text's column, as in {{text}}.")

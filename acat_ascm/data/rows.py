@@ -85,7 +85,7 @@ def as_examples(rows: list[Row], labels: list[Label | None], pool: list[Row], na
     if len(rows) != len(labels):
         raise InputError(f"There are {len(rows)} texts and {len(labels)} labels.")
     known = [label for label in as_labels([*labels, *named]) if label is not None]
-    classes = sorted(set(known))  # type: ignore[type-var]
+    classes = sorted(set(known))
     if len(classes) < 2:
         found = f"only {listed(classes)}" if classes else "none"
         raise InputError(f"A classifier needs two classes or more, and the labels and class names give {found}.")

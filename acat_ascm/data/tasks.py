@@ -41,10 +41,8 @@ def _question_row(record: dict[str, Any]) -> Row:
 
 
 def _inference_row(record: dict[str, Any]) -> Row:
-    premise, hypothesis = (
-        record.get("sentence1", record.get("premise")),
-        record.get("sentence2", record.get("hypothesis")),
-    )
+    names = ("sentence1", "sentence2") if "sentence1" in record else ("premise", "hypothesis")
+    premise, hypothesis = (record[name] for name in names)
     return {"premise": premise.rstrip(string.punctuation), "hypothesis": hypothesis}
 
 # %% ../../nbs/data/tasks.ipynb #2ba0d4e8
