@@ -20,7 +20,6 @@ setup(
     python_requires=f">={package['min_python']}",
     install_requires=package["requirements"].split(),
     extras_require={name: wanted.split() for name, wanted in settings["extras"].items()},
-    entry_points={"console_scripts": package["console_scripts"].split()},
     packages=find_packages(include=["acat_ascm*"]),
     package_data={"acat_ascm": ["py.typed", "data/*.csv"]},
 )

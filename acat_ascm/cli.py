@@ -44,8 +44,8 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 # %% ../nbs/cli.ipynb #61dc1d3a
-def _shared_flags() -> tuple[ArgumentParser, ArgumentParser, ArgumentParser]:
-    texts, labels, running = (ArgumentParser(add_help=False) for _ in range(3))
+def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
+    texts, labels, running = (_Parser(add_help=False) for _ in range(3))
     texts.add_argument("--text-column", action="append", default=[], metavar="NAME", help="repeat for several columns")
     labels.add_argument("--label-column", dest="label_column_name", metavar="NAME")
     running.add_argument("--model", default=SUPPRESS, metavar="NAME", help="the backbone: a hub name or a folder")

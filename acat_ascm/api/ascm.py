@@ -113,9 +113,7 @@ class ASCMClassifier(PromptClassifier):
             several = self.synonyms if isinstance(self.synonyms, list | tuple) else [self.synonyms]
             sources = [_source(source, examples, seed) for source in several or [None]]
             queries = _queries(examples, named, sources, pair)
-            say(
-                f"Effort {name}: {len(examples.classes)} classes, {len(examples.rows)} labels, a pool of {len(examples.pool)}."
-            )
+            say(f"Effort {name}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
 
             backbone = Backbone(self.model, compute)
             with seeded(seed) as rng, backbone.caching(self.cache):

@@ -32,7 +32,7 @@ def read_examples(
     "The training set, and the names of its fields."
     fields = list(dict.fromkeys(field for pattern in patterns for field in parse_pattern(pattern).fields))
     rows = [] if texts is None else as_rows(texts, fields)
-    given = [None] * len(rows) if labels is None else as_labels(labels)
+    given = as_labels([None] * len(rows) if labels is None else labels)
     if rows and not fields:
         written = ["" if label is None else str(label) for label in given]
         columns = [name for name in rows[0] if len(rows[0]) == 1 or [row[name] for row in rows] != written]
