@@ -60,6 +60,7 @@ def _training_flags(train: ArgumentParser) -> None:
     add("file", nargs="?", type=Path, metavar="FILE", help="CSV or JSON Lines; rows with an empty label join the pool")
     add("--out", required=True, type=Path, metavar="DIR", help="where to save the model")
     add("--unlabeled", type=Path, metavar="FILE", help="a pool of texts without labels")
+    add("--method", default="ascm", choices=["ascm", "acat"])
     add("--effort", default=SUPPRESS, choices=["auto", "fast", "tuned", "paper"])
     add(
         "--class",
@@ -68,7 +69,7 @@ def _training_flags(train: ArgumentParser) -> None:
         default=[],
         type=_class,
         metavar="LABEL[=WORDS]",
-        help="name a class",
+        help="name a class, and give its query words or, for acat, its verbalizer's",
     )
     add("--pattern", dest="patterns", action="append", default=[], metavar="P", help="such as '{mask} : {text}'")
     add(

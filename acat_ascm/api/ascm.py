@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from gensim.models import KeyedVectors
 
-from .estimator import PromptClassifier, read_examples, to_json
+from .estimator import PromptClassifier, as_words, read_examples, to_json
 from ..ascm.choice import default_patterns
 from ..ascm.efforts import EFFORTS
 from ..ascm.recipe import Recipe, Source, fit_ascm
@@ -26,21 +26,14 @@ from ..core.device import choose_compute
 from ..core.messages import InputError, listed, say, verbosity
 from ..core.settings import override
 from ..core.training import seeded
-from ..data.classes import is_pair, query_words, words_in
+from ..data.classes import is_pair, query_words
 from ..data.rows import Examples, Label, as_labels
 
 # %% ../../nbs/api/ascm.ipynb #dac331af
-def _as_words(words: Any, label: Label) -> list[str]:
-    parts = [words] if isinstance(words, str) or not np.iterable(words) else list(words)
-    if not parts or not all(isinstance(part, str) and words_in(part) for part in parts):
-        raise InputError(f"The words for the class {label!r} must be words, not {words!r}.")
-    return [word for part in parts for word in words_in(part)]
-
-
 def _named_classes(classes: Any) -> dict[Label, str | None]:
     "Each class that `classes` names, with its query words if it gives them."
     if isinstance(classes, Mapping):
-        return {key: None if words is None else " ".join(_as_words(words, key)) for key, words in classes.items()}
+        return {key: None if words is None else " ".join(as_words(words, key)) for key, words in classes.items()}
     return {} if classes is None else dict.fromkeys(label for label in as_labels(classes) if label is not None)
 
 
@@ -50,7 +43,7 @@ def _source(source: Any, examples: Examples, seed: int) -> Source:
             raise InputError(
                 f"There are synonyms for {listed(unknown)}, and the classes are {listed(examples.classes)}."
             )
-        return [_as_words(source[label], label) if label in source else [] for label in examples.classes]
+        return [as_words(source[label], label) if label in source else [] for label in examples.classes]
     if isinstance(source, KeyedVectors):
         return source
     if source in (None, "vocabulary"):

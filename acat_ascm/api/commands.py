@@ -48,10 +48,20 @@ def _labelled(path: Path, name: str | None) -> tuple[pd.DataFrame, str]:
     return table, label_column(table, name) or find_column(table, "label", "--label-column")
 
 # %% ../../nbs/api/commands.ipynb #2d80261f
+def _check_acat(file: Path | None, unlabeled: Path | None, patterns: Sequence[str], arguments: dict[str, Any]) -> None:
+    if unused := [f"--{name}" for name in ("effort", "synonyms") if name in arguments] + ["--unlabeled"] * bool(
+        unlabeled
+    ):
+        raise InputError(f"{unused[0]} is for --method ascm only.")
+    if not file or len(patterns) > 1:
+        raise InputError("--method acat takes a file with labels, and one --pattern at most.")
+
+
 def train(
     file: Path | None,
     out: Path,
     unlabeled: Path | None,
+    method: str,
     text_column: Sequence[str],
     label_column_name: str | None,
     classes: dict[str, str | None],
@@ -60,6 +70,8 @@ def train(
     **arguments: Any,  # for the estimator
 ) -> None:
     check_destination(out, overwrite)
+    if method == "acat":
+        _check_acat(file, unlabeled, patterns, arguments)
     if not (file or classes):
         raise InputError("There is nothing to learn from: give a file with labels, or name the classes with --class.")
     table, pool = (read_table(path) if path else None for path in (file, unlabeled))
@@ -75,8 +87,14 @@ def train(
     pool_rows = None if pool is None else _rows(pool, fields, text_column if renamed else ())
     labels = file_labels(table[label], known=classes) if table is not None and label else None
 
-    classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **arguments)
-    classifier.fit(rows, labels, unlabeled=pool_rows).save(out, overwrite)
+    if method == "acat":
+        verbalizer, pattern = {label: words for label, words in classes.items() if words}, next(iter(patterns), None)
+        acat_ascm.ACatClassifier(pattern=pattern, verbalizer=verbalizer, **arguments).fit(rows, labels).save(
+            out, overwrite
+        )
+    else:
+        classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **arguments)
+        classifier.fit(rows, labels, unlabeled=pool_rows).save(out, overwrite)
     say(f"Saved the model in {out}.")
 
 # %% ../../nbs/api/commands.ipynb #68feafcb

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import safetensors.torch
 
+from ..acat.answers import VerbalizedACat
+from .acat import ACatClassifier
 from .ascm import ASCMClassifier
 from .estimator import PromptClassifier, from_json
 from .folder import read_manifest, read_weights
@@ -21,8 +23,8 @@ from ..core.messages import InputError
 from ..core.training import seeded
 
 # %% ../../nbs/api/loading.ipynb #4bf0a9ba
-ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier,)}
-NETWORKS = {network.kind: network for network in (ASCM, PlainClassifier)}
+ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
+NETWORKS = {network.kind: network for network in (ASCM, PlainClassifier, VerbalizedACat)}
 
 
 def load(

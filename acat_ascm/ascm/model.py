@@ -82,6 +82,5 @@ def ascm_loss(
     rng: np.random.Generator,
 ) -> Tensor:
     "Eq. 1, with the cross-entropy's weight at one."
-    logits = model(prompts)
-    loss = cross_entropy(logits, torch.tensor(labels, device=logits.device))
+    loss = model.losses(prompts, labels).mean()
     return loss + mlm_weight * mlm_loss(model.encoder, unlabelled, rng) if mlm_weight and unlabelled else loss

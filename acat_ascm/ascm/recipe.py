@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-import torch
 from gensim.models import KeyedVectors
 from torch import Tensor
 
@@ -25,7 +24,7 @@ from .model import ASCM, ascm_loss
 from .stair import Lesson, agreement, round_sizes, stair_learning
 from .synonyms import initialise, synonym_embeddings
 from .vectors import Words, combine, vector_synonyms
-from .vocabulary import Vocabulary, derived_words
+from .vocabulary import Vocabulary, derive_queries
 from ..core.backbone import Backbone
 from ..core.batching import shuffled
 from ..core.classifier import Classifier, PlainClassifier
@@ -133,14 +132,6 @@ class Recipe:
             scores = [separation(own, labels, self.n_classes) for own in states]
         return [patterns[index] for index in np.argsort(np.negative(scores), kind="stable")]
 
-    def derive(self, queries: Words, pattern: str) -> Words:
-        "`queries`, with words from the labelled rows for each class that has none."
-        model, examples, present = self.model(pattern), self.examples, sorted(set(self.examples.labels))
-        groups = [[row for row, label in zip(examples.rows, examples.labels) if label == c][:32] for c in present]
-        gaps = [model.encoder.vocabulary_logits(model.encoder.mask_states(model.prompts(rows))) for rows in groups]
-        found = derived_words(self.vocabulary, torch.stack([logits.softmax(1).mean(0) for logits in gaps]))
-        return [words or found[present.index(label)] for label, words in enumerate(queries)]
-
     def head(self, synonyms: Words) -> Head:
         effort, compute = self.effort, self.backbone.compute
         head = Head(self.backbone.width, self.n_classes).to(compute.device)
@@ -185,7 +176,8 @@ def fit_ascm(
     if len(patterns) > n_patterns:
         patterns = recipe.rank_patterns(patterns, synonyms if len(examples.rows) < SAMPLE else None)[:n_patterns]
     if synonyms is None:
-        synonyms = recipe.synonyms(queries := recipe.derive(queries, patterns[0]), sources)
+        queries = derive_queries(recipe.vocabulary, recipe.model(patterns[0]).template, examples, queries)
+        synonyms = recipe.synonyms(queries, sources)
     for label, words in zip(examples.classes, synonyms):
         say(f"Words for {label}: {', '.join(words[:8])}" + (f" and {len(words) - 8} more" if len(words) > 8 else ""))
 

@@ -9,7 +9,10 @@ __all__ = ['Classifier', 'PlainClassifier']
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from .backbone import Backbone
 from .encoder import Encoder, infer
@@ -44,6 +47,20 @@ class Classifier(nn.Module):
 
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         return self.template(rows)
+
+    def trains_on(self, label: int) -> bool:
+        return True
+
+    def training_set(
+        self, rows: Sequence[Row], labels: Sequence[int], rng: np.random.Generator
+    ) -> tuple[list[Prompt], list[int]]:
+        "The prompts and labels to train on, which a subclass may alter or add to."
+        return self.prompts(rows), list(labels)
+
+    def losses(self, prompts: Sequence[Prompt], labels: Sequence[int]) -> Tensor:
+        "`[prompts]`."
+        logits = self(prompts)
+        return cross_entropy(logits, torch.tensor(labels, device=logits.device), reduction="none")
 
     def logits(self, prompts: Sequence[Prompt], task: str = "Predicting") -> Tensor:
         "`[prompts, classes]`, for any number of prompts."
