@@ -22,7 +22,7 @@ def _record(task: str, index: int, text: str, food: bool) -> dict[str, Any]:
         "answers": [{"text": t, "idx": 0, "label": int(y)} for t, y in answers],
     }
     spans = {"span1_text": "food", "span1_index": 0, "span2_text": "it", "span2_index": len(text.split())}
-    return {
+    records: dict[str, dict[str, Any]] = {
         "BoolQ": {"passage": text, "question": "is it food", "label": food},
         "CB": {**pair, "label": ("entailment", "contradiction", "neutral")[index % 3]},
         "RTE": {**pair, "label": "entailment" if food else "not_entailment"},
@@ -33,7 +33,8 @@ def _record(task: str, index: int, text: str, food: bool) -> dict[str, Any]:
             **{"premise": f"{text}.", "choice1": "It is food.", "choice2": "Sport."},
             **{"question": ("cause", "effect")[index % 2], "label": int(not food)},
         },
-    }[task] | {"idx": index}
+    }
+    return records[task] | {"idx": index}
 
 
 def make_smoke_data(folder: str | Path, n: int = 60) -> str:

@@ -6,13 +6,13 @@
 __all__ = ['TABLE_B2', 'PREFIXES', 'PROMPTED', 'METHODS', 'Data', 'paper_settings', 'build', 'train_and_score', 'run_superglue']
 
 # %% ../../nbs/experiments/superglue.ipynb #27bd1424
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 
 from ..acat.anchors import keep_rates
 from ..acat.answers import ChoiceACat, SpanACat, VerbalizedACat
@@ -148,5 +148,6 @@ def run_superglue(
             )
         return {**results, "revision": backbone.identity.revision}
 
-    command = f"papermill nbs/experiments/run_acat.ipynb run.ipynb -p data_dir DATA -p out {Path(out).name} -y '{json.dumps(asked)}'"
+    parameters = yaml.safe_dump({**asked, "data_dir": "DATA", "out": "RECORDS"}, default_flow_style=True, width=999)
+    command = f"papermill nbs/experiments/run_acat.ipynb run.ipynb -y '{parameters.strip()}'"
     return recorded(out, f"{task}-{method}-pattern{pattern}-seed{seed}".lower(), run, command, measure)
