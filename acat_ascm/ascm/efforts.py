@@ -60,6 +60,8 @@ class Effort:
         *("max_length", "n_patterns", "synonym_batch_size", "batch_size", "micro_batch", "growth", "temperature"),
     )
 
+    SHARES = ("summary_weight",)
+
     def schedule(self, steps: int) -> Schedule:
         return Schedule(steps, self.batch_size, self.rate, micro_batch=self.micro_batch)
 

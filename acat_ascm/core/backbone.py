@@ -98,6 +98,8 @@ class Backbone:
 
     def __init__(self, name: str | Path, compute: Compute | None = None, revision: str | None = None) -> None:
         self.compute, local = compute or choose_compute(), Path(name).is_dir()
+        if not local and (isinstance(name, Path) or Path(name).is_absolute() or name.startswith(".")):
+            raise InputError(f"There is no folder {name} to load the backbone from.")
         name = str(Path(name).resolve() if local else name)
         with _loading(name):
             model = _masked_language_model(name, revision)

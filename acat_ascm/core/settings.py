@@ -42,4 +42,6 @@ def override(preset: Preset, changes: Mapping[str, Any] | None) -> Preset:
             kind = getattr(kinds[name], "__name__", str(kinds[name]))
             wanted = f"one of {listed(get_args(kinds[name]))}" if kind == "Literal" else f"a valid {kind}"
             raise InputError(f"The setting {name!r} must be {wanted}, not {value!r}.")
+        if name in getattr(preset, "SHARES", ()) and value >= 1:
+            raise InputError(f"The setting {name!r} must be a share below 1, not {value!r}.")
     return replace(preset, **changes)  # type: ignore[type-var]

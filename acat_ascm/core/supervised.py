@@ -38,6 +38,7 @@ class Regimen:
     patience: int = 5  # epochs without a result as good as the best
 
     POSITIVE = ("max_length", "batch_size", "micro_batch", "clip", "patience")
+    SHARES = ("warmup", "held_out")
 
 # %% ../../nbs/core/supervised.ipynb #bac9ee4b
 class EarlyStopping:

@@ -1,0 +1,233 @@
+from importlib.resources import files
+
+import datasets
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+from acat_ascm import ASCMClassifier
+from acat_ascm.core.backbone import Backbone
+from acat_ascm.core.classifier import PlainClassifier
+from acat_ascm.core.tiny import TOPICS, toy_texts
+
+pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
+TEXTS, LABELS = toy_texts(30)
+POOL, TEST = toy_texts(300, seed=1)[0], toy_texts(150, seed=2)
+# A tiny random model needs a higher rate than a pretrained one, and can do with fewer steps.
+QUICK = {"rate": 3e-3, "head_rate": 1e-3, "steps": 60, "stair_steps": 20, "synonym_epochs": 2, "n_patterns": 2}
+UNTRAINED = {"adapt": False, "steps": 0, "rounds": 0, "distil_steps": 0, "student": "pattern"}
+
+
+@pytest.fixture
+def make(tiny):
+    return lambda **arguments: ASCMClassifier(**{"model": tiny, "verbose": False, "precision": "fp32", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("effort", "settings"),
+    [
+        ("fast", {}),
+        ("fast", {"rounds": 2, "stair_steps": 20}),
+        ("tuned", {**QUICK, "layers": 1, "rate": 1e-3}),
+        ("tuned", {**QUICK, "layers": 1, "adapt": False}),
+        ("paper", {**QUICK, "distil_epochs": 6}),
+    ],
+)
+def test_each_effort_learns_what_an_untrained_model_fails(make, effort, settings):
+    untrained = make(effort=effort, settings=settings | UNTRAINED).fit(TEXTS, LABELS, POOL)
+    trained = make(effort=effort, settings=settings).fit(TEXTS, LABELS, POOL)
+    assert untrained.score(*TEST) < 0.55
+    assert trained.score(*TEST) > 0.85
+    assert len(trained.report_["lessons"]) == 2 * settings.get("rounds", 0 if effort == "fast" else 3)
+    assert isinstance(trained._network, PlainClassifier) == (effort == "paper")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+@pytest.mark.parametrize("effort", ["fast", "tuned", "paper"])
+def test_each_effort_learns_on_cuda(make, effort, precision):
+    settings = {} if effort == "fast" else {**QUICK, "distil_epochs": 6}
+    classifier = make(effort=effort, settings=settings, device="cuda", precision=precision)
+    assert classifier.fit(TEXTS, LABELS, POOL).score(*TEST) > 0.85
+
+
+@pytest.fixture(scope="module")
+def tickets():
+    return pd.read_csv(files("acat_ascm") / "data/tickets.csv")
+
+
+def test_a_real_model_learns_from_names_then_labels(tickets, tmp_path):
+    test, rest = tickets[:100], tickets[100:]
+    few, names = rest.groupby("label").head(4), sorted(set(tickets["label"]))
+    classifier = ASCMClassifier("distilbert/distilroberta-base", classes=names, cache=tmp_path, verbose=False)
+    unlabelled = classifier.fit(unlabeled=rest["text"]).score(test["text"], test["label"])
+    labelled = classifier.fit(few["text"], few["label"], rest["text"]).score(test["text"], test["label"])
+    assert 0.5 < unlabelled < labelled and labelled > 0.8
+
+    alone = np.concatenate([classifier.predict_proba([text]) for text in test["text"][:20]])
+    np.testing.assert_allclose(alone, classifier.predict_proba(test["text"])[:20], atol=0.05)
+
+
+def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsys):
+    few = tickets[tickets["label"].isin(["billing", "delivery"])].groupby("label").head(12)
+    classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=["[ Category: {mask} ] {text}"])
+    classifier.fit(few["text"], few["label"].map({"billing": "LABEL_0", "delivery": "LABEL_1"}))
+    assert {"delivery", "shipping"} & {word.lower() for word in classifier.report_["query_words"][1]}
+    assert "Words for LABEL_1: " in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("classes", "texts"),
+    [
+        (["Sport", "Essen"], ["Der Stürmer schoss zwei Tore im Finale.", "Die Suppe mit Knoblauch schmeckt gut."]),
+        (["体育", "美食"], ["前锋在足球决赛中进了两个球。", "这家餐厅的饺子和面条很好吃。"]),
+    ],
+)
+def test_other_languages(classes, texts):
+    classifier = ASCMClassifier("FacebookAI/xlm-roberta-base", classes=classes, verbose=False).fit()
+    assert classifier.predict(texts).tolist() == classes
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        list,
+        pd.Categorical,
+        lambda labels: np.array([{"food": 5, "sport": 1, "weather": 3}[label] for label in labels]),
+        lambda labels: [label == "food" for label in labels],
+        lambda labels: [{"food": "None", "sport": "NA", "weather": "null"}[label] for label in labels],
+    ],
+)
+def test_predictions_have_the_type_of_the_labels(make, convert):
+    labels = convert(LABELS)
+    classifier = make().fit(TEXTS, labels)
+    predicted, given = classifier.predict(TEXTS).tolist(), np.asarray(labels).tolist()
+    assert {type(label) for label in predicted} == {type(given[0])}
+    assert np.mean([a == b for a, b in zip(predicted, given)]) > 0.9
+    assert classifier.classes_[classifier.predict_proba(TEXTS).argmax(1)].tolist() == predicted
+
+
+def test_every_kind_of_table_gives_the_same_model(make):
+    rows = [{"title": text[:9], "body": text[9:], "label": label} for text, label in zip(TEXTS, LABELS)]
+    tables = (rows, pd.DataFrame(rows, index=range(99, 69, -1)), datasets.Dataset.from_list(rows))
+    fits = [make().fit(table, LABELS) for table in tables]
+    assert "{title} {body}" in fits[0].report_["patterns"][0] and "label" not in fits[0].report_["patterns"][0]
+    assert all((fit.predict_proba(table) == fits[0].predict_proba(rows)).all() for fit, table in zip(fits, tables))
+
+
+def test_auto_tunes_for_pairs_only(make):
+    def report(*names):
+        return make(settings={"steps": 1}).fit([dict.fromkeys(names, text) for text in TEXTS], LABELS).report_
+
+    assert report("title", "body")["effort"] == "fast"
+    pair = report("hypothesis", "premise")
+    assert pair["effort"] == "tuned" and pair["patterns"][0].index("premise") < pair["patterns"][0].index("hypothesis")
+
+
+def test_rows_without_a_label_join_the_pool(make):
+    apart = make().fit(TEXTS, LABELS, POOL[:60])
+    together = make().fit(TEXTS + POOL[:60], LABELS + [None, np.nan, ""] * 20)
+    assert (apart.predict_proba(TEXTS) == together.predict_proba(TEXTS)).all()
+
+
+@pytest.mark.parametrize("effort", ["fast", "tuned", "paper"])
+@pytest.mark.parametrize(
+    ("chosen", "pool"),
+    [
+        (range(9), []),
+        (range(3), POOL[:3]),
+        ([0] * 40 + [1] * 3 + [2], POOL[:30]),
+        (range(3), ["soup"] * 50),
+        ([], POOL[:1]),
+        ([], []),
+    ],
+)
+def test_tiny_and_lopsided_data_trains(make, effort, chosen, pool):
+    steps = {"steps": 2, "few_steps": 2, "stair_steps": 2, "synonym_epochs": 1, "n_patterns": 2}
+    classifier = make(effort=effort, classes=list(TOPICS), settings=steps)
+    probabilities = classifier.fit([TEXTS[i] for i in chosen], [LABELS[i] for i in chosen], pool).predict_proba(TEXTS)
+    np.testing.assert_allclose(probabilities.sum(1), 1)
+
+
+def test_a_class_that_is_never_predicted_gives_a_warning(make):
+    with pytest.warns(UserWarning, match="No text in the pool was predicted to be 'sport', 'weather'"):
+        make(settings={"rounds": 1, "stair_steps": 2}).fit(TEXTS, LABELS, [TEXTS[0]] * 20)
+
+
+def test_a_seed_decides_the_result(make):
+    settings = {"layers": 1, "steps": 5, "rounds": 1, "stair_steps": 5, "mlm_weight": 1}
+    a, b, c = (make(seed=s, settings=settings).fit(TEXTS, LABELS, POOL[:40]).predict_proba(TEXTS) for s in (0, 0, 1))
+    assert (a == b).all() and (a != c).any()
+
+
+def test_a_text_gets_the_same_answer_alone_and_empty_texts_keep_their_rows(make):
+    classifier, texts = make().fit(TEXTS, LABELS, POOL), ["", *TEXTS[:5], None, "rain " * 500]
+    alone = np.concatenate([classifier.predict_proba([text]) for text in texts])
+    np.testing.assert_allclose(alone, classifier.predict_proba(texts), atol=1e-4)
+    assert classifier.predict([]).shape == (0,)
+
+
+def test_cut_texts_are_reported_once(make, capsys):
+    make(verbose=True, settings={"max_length": 32}).fit([*TEXTS, "soup " * 2000], [*LABELS, "food"], ["rain " * 99])
+    assert [line for line in capsys.readouterr().err.splitlines() if "cut" in line] == [
+        "Texts cut to fit 32 tokens (the setting max_length): 2."
+    ]
+
+
+def test_more_classes_cost_no_more_encoder_passes(make, monkeypatch):
+    run, passes = Backbone._run, []
+    monkeypatch.setattr(
+        Backbone, "_run", lambda self, prompts, *rest: passes.append(len(prompts)) or run(self, prompts, *rest)
+    )
+    texts, totals = [f"{text} {number}" for number, text in enumerate(POOL)], []
+    for n_classes in (4, 100):
+        make(patterns=["{mask} : {text}"], settings={"synonym_epochs": 1}).fit(
+            texts[:100], np.arange(100) % n_classes, texts[100:]
+        )
+        totals.append(sum(passes))
+        passes.clear()
+    assert totals == [300, 300]
+
+
+def test_it_is_a_scikit_learn_estimator(make):
+    with pytest.raises(NotFittedError):
+        make().predict(TEXTS)
+    search = GridSearchCV(clone(make()), {"settings": [{"adapt": False}, None]}, cv=2).fit(*toy_texts(60))
+    assert search.best_params_ == {"settings": None}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "data", "cause"),
+    [
+        ({}, (TEXTS, ["food"] * 30), "two classes or more"),
+        ({}, (TEXTS, LABELS[:5]), "30 texts and 5 labels"),
+        ({}, (["a", "b"], [["a", "b"], ["a"]]), "one label"),
+        ({}, (["a", "b"], ["a", 1]), "mix strings and numbers"),
+        ({}, (["a", "b"], [0.3, 0.7]), "measurements"),
+        ({}, (["", " "], ["a", "b"]), "Every text is empty"),
+        ({}, ("one text", ["a"]), "must be a list"),
+        ({}, (None, None, POOL), "two classes or more"),
+        ({"classes": [0, 1]}, (None, None, POOL), "give them query words"),
+        ({"classes": {0: "", 1: "good"}}, (), "must be words"),
+        ({"classes": "food,sport"}, (), "must be a list"),
+        ({"patterns": ["{text}"]}, (TEXTS, LABELS), "has 0 {mask}"),
+        ({"patterns": ["{body} {mask}"]}, ([{"text": "a"}], ["a"]), "no column 'body'"),
+        ({"patterns": ["{a} {b} {mask}"]}, (TEXTS, LABELS), "must be a table"),
+        ({"effort": "quick"}, (TEXTS, LABELS), "not one of"),
+        ({"settings": {"layer": 2}}, (TEXTS, LABELS), "try 'layers'"),
+        ({"settings": {"batch_size": 0}}, (TEXTS, LABELS), "'batch_size' must be"),
+        ({"settings": {"summary_weight": 2}}, (TEXTS, LABELS), "'summary_weight' must be"),
+        ({"synonyms": "missing.bin"}, (TEXTS, LABELS), "not a file of word vectors"),
+        ({"synonyms": {"fod": ["soup"]}}, (TEXTS, LABELS), "synonyms for 'fod'"),
+        ({"device": "abacus"}, (TEXTS, LABELS), "no device"),
+        ({"seed": -1}, (TEXTS, LABELS), "seed"),
+    ],
+)
+def test_a_mistake_is_named_before_a_model_loads(make, no_model, arguments, data, cause):
+    with pytest.raises(ValueError) as error:
+        make(**arguments).fit(*data)
+    assert cause in str(error.value)

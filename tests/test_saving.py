@@ -1,0 +1,118 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from acat_ascm import ACatClassifier, ASCMClassifier, load
+from acat_ascm.core.messages import InputError
+from acat_ascm.core.tiny import make_tiny_model, toy_texts
+
+pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
+TEXTS, LABELS = toy_texts(24)[0], [1, 3, 5] * 8
+WORDS = {1: "food", 3: "sport", 5: "weather"}
+STEPS = {"steps": 3, "stair_steps": 3, "rate": 1e-2, "synonym_epochs": 1, "n_patterns": 2}
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def fitted(tiny):
+    return ASCMClassifier(tiny, verbose=False).fit(TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("effort", ["fast", "tuned", "paper", None])
+def test_a_loaded_model_is_the_one_that_was_saved(effort, tiny, tmp_path):
+    if effort:
+        saved = ASCMClassifier(tiny, effort=effort, classes=WORDS, settings=STEPS, verbose=False).fit(
+            TEXTS, LABELS, TEXTS
+        )
+    else:
+        saved = ACatClassifier(tiny, verbalizer=WORDS, settings={"period": 1, "epochs": 3}, verbose=False).fit(
+            TEXTS, LABELS
+        )
+    saved.save(tmp_path / "a" / "model")
+    loaded = load(tmp_path / "a" / "model")
+    assert (loaded.predict_proba(TEXTS) == saved.predict_proba(TEXTS)).all()
+    assert loaded.classes_.tolist() == [1, 3, 5] and loaded.classes_.dtype == saved.classes_.dtype
+    assert loaded.report_ == saved.report_ and clone(loaded).get_params() == saved.get_params()
+    assert sorted(path.suffix for path in (tmp_path / "a" / "model").iterdir()) == [".json", ".safetensors"]
+
+
+def test_a_fast_model_names_its_backbone_and_loads_offline_in_a_new_process(tmp_path):
+    saved = ASCMClassifier("distilbert/distilroberta-base", verbose=False).fit(TEXTS, LABELS)
+    saved.save(tmp_path)
+    assert len(json.loads((tmp_path / "model.json").read_text())["backbone"]["revision"]) == 40
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3e6
+    program = f"from acat_ascm import load; print(load({str(tmp_path)!r}).predict_proba({TEXTS}).tolist())"
+    output = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "HF_HUB_OFFLINE": "1"})
+    assert json.loads(output) == saved.predict_proba(TEXTS).tolist()
+
+
+@pytest.mark.parametrize("name", ["fast", "paper", "acat"])
+def test_models_stored_in_format_1_still_give_their_answers(name):
+    "Never make these again: they stand for the folders that users have."
+    expected = json.loads((STORED / "expected.json").read_text())
+    loaded = load(STORED / name, model=STORED / "backbone", precision="fp32")
+    np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected[name], atol=1e-4)
+
+
+def test_a_backbone_may_move_but_not_change(tmp_path):
+    saved = ASCMClassifier(make_tiny_model(tmp_path / "here"), verbose=False).fit(TEXTS, LABELS)
+    saved.save(tmp_path / "model")
+    shutil.move(tmp_path / "here", tmp_path / "there")
+    with pytest.raises(InputError, match="no folder"):
+        load(tmp_path / "model")
+    assert (load(tmp_path / "model", model=tmp_path / "there").predict(TEXTS) == saved.predict(TEXTS)).all()
+    make_tiny_model(tmp_path / "here", seed=1)
+    with pytest.raises(InputError, match="not those that"):
+        load(tmp_path / "model")
+
+
+def test_a_model_is_replaced_only_on_request_and_other_files_stay(fitted, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    fitted.save(tmp_path)
+    other = clone(fitted).fit(TEXTS, ["a", "b"] * 12)
+    with pytest.raises(InputError, match="already holds"):
+        other.save(tmp_path)
+    other.save(tmp_path, overwrite=True)
+    assert load(tmp_path).classes_.tolist() == ["a", "b"]
+    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("victim", [".safetensors", ".json"])
+def test_an_interrupted_save_leaves_the_old_model_whole(victim, fitted, tmp_path, monkeypatch):
+    fitted.save(tmp_path)
+    write = Path.write_bytes
+
+    def half(path, content):
+        if path.suffix != victim:
+            return write(path, content)
+        write(path, content[:50])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises(KeyboardInterrupt):
+        clone(fitted).fit(TEXTS, ["a", "b"] * 12).save(tmp_path, overwrite=True)
+    assert (load(tmp_path).predict_proba(TEXTS) == fitted.predict_proba(TEXTS)).all()
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "cause"),
+    [
+        ("model.json", lambda content: content[:40], "damaged"),
+        ("model.json", lambda content: content.replace(b'"backbone"', b'"spine"'), "damaged"),
+        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "needs a newer"),
+        ("weights-*", lambda content: content[:-9], "incomplete"),
+    ],
+)
+def test_a_damaged_or_newer_folder_is_named_as_such(file, change, cause, fitted, tmp_path, no_model):
+    fitted.save(tmp_path)
+    [path] = tmp_path.glob(file)
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path)
