@@ -1,6 +1,6 @@
 "Each formula of aCat against a computation that shares no code with it."
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -137,6 +137,6 @@ def test_the_stages_alternate_on_separate_rows_and_separate_weights(backbone, mo
     seen = {stage: set().union(*(call[2] for call in calls if call[0] == stage)) for stage in "12"}
     assert len(seen["2"]) == 16 and not seen["1"] & seen["2"]
     assert all(training == (stage == "1") for stage, training, *_ in calls)
-    for (stage, *_, before), (*_, after) in zip(calls, calls[1:]):
+    for (stage, *_, before), (*_, after) in pairwise(calls):
         untouched = 0 if stage == "1" else 1
         assert before[untouched] == after[untouched]

@@ -115,7 +115,7 @@ class Scripted:
 
 def test_the_stair_follows_a_case_worked_by_hand():
     # Round 1, from worst to best: 1 learns from 0, and passes it. 2 learns from the new 1, and so does 0.
-    # Round 2 starts at 0: 60, 1: 90, 2: 70. 0 and 2 learn from 1. 1 is still best, so the runner-up, the new 0, teaches.
+    # Round 2 starts at 0: 60, 1: 90, 2: 70. 0 and 2 learn from 1, which is still best and learns from the new 0.
     learners = [Scripted(0, [80, 60, 85]), Scripted(1, [50, 90, 10]), Scripted(2, [65, 70, 75])]
     _, lessons = stair_learning(learners, [6, 12], np.random.default_rng(0), rank=lambda logits, _: logits.max())
     expected = [(1, 1, 0), (1, 2, 1), (1, 0, 1), (2, 0, 1), (2, 2, 1), (2, 1, 0)]

@@ -49,7 +49,7 @@ def test_development_rows_are_fixed_and_the_pool_keeps_the_files_skew():
 
 
 def test_cb_metrics_by_hand():
-    # F1 is 2/3 for entailment (2 of 3 each way), 4/5 for contradiction (2 of 3 guesses, 2 of 2 rows), and 0 for neutral.
+    # F1: 2/3 for entailment (2 of 3 each way), 4/5 for contradiction (2 of 3 guesses, 2 of 2 rows), 0 for neutral.
     metrics = superglue_metrics("CB", [], [0, 0, 0, 1, 1, 2], [0, 0, 1, 1, 1, 0])
     assert metrics == pytest.approx({"accuracy": 4 / 6, "f1": (2 / 3 + 4 / 5 + 0) / 3})
 
