@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(30)
 POOL, TEST = toy_texts(300, seed=1)[0], toy_texts(150, seed=2)
 # A tiny random model needs a higher rate than a pretrained one, and can do with fewer steps.
-QUICK = {"rate": 3e-3, "head_rate": 1e-3, "steps": 60, "stair_steps": 20, "synonym_epochs": 2, "n_patterns": 2}
+QUICK = {"rate": 3e-3, "head_rate": 1e-2, "steps": 200, "stair_steps": 20, "synonym_epochs": 2, "n_patterns": 2}
 UNTRAINED = {"adapt": False, "steps": 0, "rounds": 0, "distil_steps": 0, "student": "pattern"}
 
 
@@ -31,7 +31,7 @@ def make(tiny):
     [
         ("fast", {}),
         ("fast", {"rounds": 2, "stair_steps": 20}),
-        ("tuned", {**QUICK, "layers": 1, "rate": 1e-3}),
+        ("tuned", {**QUICK, "layers": 1, "rate": 1e-3, "head_rate": 1e-3, "steps": 60}),
         ("tuned", {**QUICK, "layers": 1, "adapt": False}),
         ("paper", {**QUICK, "distil_epochs": 6}),
     ],

@@ -32,8 +32,8 @@ def assert_equals_transformers(name, tolerance):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_gives_the_logits_of_transformers(family, tmp_path):
-    window = {"local_attention": 8} if family == "modernbert" else {}
-    assert_equals_transformers(make_tiny_model(tmp_path, family, num_hidden_layers=4, **window), 1e-4)
+    config = {"local_attention": 8} if family == "modernbert" else {"type_vocab_size": 1} if "roberta" in family else {}
+    assert_equals_transformers(make_tiny_model(tmp_path, family, num_hidden_layers=4, **config), 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ def derive_queries(vocabulary: Vocabulary, template: Template, examples: Example
     "`queries`, with words from the labelled rows for each class that has none."
     encoder, present = Encoder(vocabulary.backbone, 0), sorted(set(examples.labels))
     groups = [[row for row, label in zip(examples.rows, examples.labels) if label == c][:32] for c in present]
-    gaps = (encoder.vocabulary_logits(encoder.mask_states(template(rows))).softmax(1).mean(0) for rows in groups)
+    states = (encoder.mask_states(template(rows), summary=True) for rows in groups)  # as the head will want them cached
+    gaps = (encoder.vocabulary_logits(own[:, : encoder.backbone.width]).softmax(1).mean(0) for own in states)
     found = derived_words(vocabulary, torch.stack(list(gaps)))
     return [words or found[present.index(label)] for label, words in enumerate(queries)]

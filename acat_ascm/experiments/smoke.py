@@ -30,7 +30,7 @@ def _record(task: str, index: int, text: str, food: bool) -> dict[str, Any]:
         "MultiRC": {"passage": {"text": text, "questions": [question]}},
         "WSC": {"text": f"{text} it", "target": spans, "label": food},
         "COPA": {
-            **{"premise": f"{text}.", "choice1": "It is food.", "choice2": "Sport."},
+            **{"premise": f"{text}.", "choice1": "It is food.", "choice2": "It is sport."},
             **{"question": ("cause", "effect")[index % 2], "label": int(not food)},
         },
     }
