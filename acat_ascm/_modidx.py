@@ -319,6 +319,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'acat_ascm/core/architectures.py'),
                                               'acat_ascm.core.architectures.Parts': ( 'core/architectures.html#parts',
                                                                                       'acat_ascm/core/architectures.py'),
+                                              'acat_ascm.core.architectures._attend_grid': ( 'core/architectures.html#_attend_grid',
+                                                                                             'acat_ascm/core/architectures.py'),
                                               'acat_ascm.core.architectures._bert': ( 'core/architectures.html#_bert',
                                                                                       'acat_ascm/core/architectures.py'),
                                               'acat_ascm.core.architectures._bert_parts': ( 'core/architectures.html#_bert_parts',

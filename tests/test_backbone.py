@@ -57,6 +57,17 @@ def test_a_prefix_acts_as_more_tokens_in_attention(backbone):
     torch.testing.assert_close(layer(hidden, Batch([prompt], FP32.device), None, prefix), expected)
 
 
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("prefixed", [False, True])
+def test_attention_with_next_to_no_dropout_equals_attention_without(family, prefixed, tmp_path):
+    never = dict.fromkeys(["attention_probs_dropout_prob", "attention_dropout"], 1e-12)
+    backbone = Backbone(make_tiny_model(tmp_path, family, hidden_dropout_prob=0.0, local_attention=4, **never), FP32)
+    prompts = backbone.template(parse_pattern("{mask} {text}"), 32)([{"text": "rain " * n} for n in (2, 9, 1)])
+    encoder, prefixes = Encoder(backbone, None), torch.randn(2, 3, 2, 5, backbone.width) if prefixed else None
+    expected = encoder.mask_states(prompts, prefixes=prefixes)
+    torch.testing.assert_close(encoder.train().mask_states(prompts, prefixes=prefixes), expected)
+
+
 def test_the_summary_is_the_mean_state_below_the_last_layer(tiny, backbone):
     prompts = backbone.template(parse_pattern("{mask} {text}"), 32)([{"text": "rain and wind"}, {"text": "soup"}])
     reference = AutoModelForMaskedLM.from_pretrained(tiny)

@@ -17,6 +17,18 @@ from torch.nn.functional import scaled_dot_product_attention
 from .batching import Batch, Layout, Selection
 
 # %% ../../nbs/core/architectures.ipynb #a076e35c
+def _attend_grid(
+    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor, dropout: float, prefix: Tensor | None
+) -> Tensor:
+    if prefix is not None:
+        prefix = prefix.unflatten(-1, key.shape[-2:]).to(key.dtype)
+        key, value = torch.cat([prefix[:, 0], key], 1), torch.cat([prefix[:, 1], value], 1)
+        allowed = nn.functional.pad(allowed, (prefix.shape[2], 0), value=True)
+    query, key, value = (part.transpose(1, 2) for part in (query, key, value))  # heads first
+    mixed = scaled_dot_product_attention(query, key, value, attn_mask=allowed[:, None], dropout_p=dropout)
+    return mixed.transpose(1, 2).flatten(2)  # [prompts, asking tokens, width]
+
+
 def attend(
     query: Tensor,  # [asking tokens, heads, head width]
     key: Tensor,  # [tokens, heads, head width]
@@ -28,14 +40,14 @@ def attend(
     prefix: Tensor | None,  # [prompts, 2, prefix length, width]
 ) -> Tensor:
     "Attention within each prompt of a packed batch."
-    query, key, value = asking.pad(query), batch.layout.pad(key), batch.layout.pad(value)
-    if prefix is not None:
-        prefix = prefix.unflatten(-1, key.shape[-2:]).to(key.dtype)
-        key, value = torch.cat([prefix[:, 0], key], 1), torch.cat([prefix[:, 1], value], 1)
-        allowed = nn.functional.pad(allowed, (prefix.shape[2], 0), value=True)
-    query, key, value = (part.transpose(1, 2) for part in (query, key, value))  # heads first
-    mixed = scaled_dot_product_attention(query, key, value, attn_mask=allowed[:, None], dropout_p=dropout)
-    return asking.unpad(mixed.transpose(1, 2)).flatten(1)  # [asking tokens, width]
+    if not dropout or query.device.type != "cpu":
+        grids = asking.pad(query), batch.layout.pad(key), batch.layout.pad(value)
+        return asking.unpad(_attend_grid(*grids, allowed, dropout, prefix))  # [asking tokens, width]
+    lengths, mixed = batch.layout.lengths, []
+    for row, (q, k, v) in enumerate(zip(query.split(asking.lengths), key.split(lengths), value.split(lengths))):
+        own, own_prefix = allowed[None, row, : len(q), : len(k)], None if prefix is None else prefix[None, row]
+        mixed.append(_attend_grid(q[None], k[None], v[None], own, dropout, own_prefix)[0])
+    return torch.cat(mixed)
 
 # %% ../../nbs/core/architectures.ipynb #065b2d9a
 class ClassicLayer(nn.Module):
