@@ -6,10 +6,10 @@
 __all__ = ['main']
 
 # %% ../nbs/cli.ipynb #64ce44b1
-import json
 import sys
 import warnings
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from ast import literal_eval
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -39,8 +39,8 @@ def _setting(text: str) -> tuple[str, Any]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     try:
-        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
-    except json.JSONDecodeError:
+        return name, literal_eval(value.capitalize().replace("Null", "None"))  # a number, true, false or none
+    except (ValueError, SyntaxError):
         return name, value
 
 # %% ../nbs/cli.ipynb #61dc1d3a

@@ -45,6 +45,11 @@ def test_each_effort_learns_what_an_untrained_model_fails(make, effort, settings
     assert isinstance(trained._network, PlainClassifier) == (effort == "paper")
 
 
+def test_a_pool_too_small_for_a_fresh_classifier_keeps_the_trained_model(make):
+    classifier = make(effort="paper", settings={**QUICK, "n_patterns": 1, "stair_steps": 2})
+    assert classifier.fit([*TEXTS, "soup"], [*LABELS, None]).score(*TEST) > 0.85
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 @pytest.mark.parametrize("effort", ["fast", "tuned", "paper"])
@@ -117,6 +122,12 @@ def test_every_kind_of_table_gives_the_same_model(make):
     fits = [make().fit(table, LABELS) for table in tables]
     assert "{title} {body}" in fits[0].report_["patterns"][0] and "label" not in fits[0].report_["patterns"][0]
     assert all((fit.predict_proba(table) == fits[0].predict_proba(rows)).all() for fit, table in zip(fits, tables))
+
+
+@pytest.mark.parametrize("labels", [LABELS, np.arange(30) % 3, LABELS[:3] + [None] * 27])
+def test_a_column_of_labels_is_never_read_as_text(make, labels):
+    table = pd.DataFrame({"text": TEXTS, "kind": LABELS})
+    assert "kind" not in "".join(make().fit(table, labels).report_["patterns"])
 
 
 def test_auto_tunes_for_pairs_only(make):
@@ -217,6 +228,10 @@ def test_it_is_a_scikit_learn_estimator(make):
         ({"patterns": ["{text}"]}, (TEXTS, LABELS), "has 0 {mask}"),
         ({"patterns": ["{body} {mask}"]}, ([{"text": "a"}], ["a"]), "no column 'body'"),
         ({"patterns": ["{a} {b} {mask}"]}, (TEXTS, LABELS), "must be a table"),
+        ({"patterns": np.array(["{text} {mask}", "{text}"])}, (TEXTS, LABELS), "has 0 {mask}"),
+        ({"classes": ["Food"]}, (TEXTS, LABELS), "'Food' is spelt 'food'"),
+        ({"classes": ["tier1", "tier2"]}, (), "give them query words"),
+        ({}, ([("a", "b"), ("c", "d")], [0, 1]), "give pairs as a DataFrame"),
         ({"effort": "quick"}, (TEXTS, LABELS), "not one of"),
         ({"settings": {"layer": 2}}, (TEXTS, LABELS), "try 'layers'"),
         ({"settings": {"batch_size": 0}}, (TEXTS, LABELS), "'batch_size' must be"),

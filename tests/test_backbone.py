@@ -102,6 +102,17 @@ def test_a_causal_model_is_refused(family, options, tmp_path):
         Backbone(tmp_path)
 
 
+def test_an_incomplete_folder_is_refused(tmp_path):
+    make_tiny_model(tmp_path)
+    for file in tmp_path.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match="lacks its tokenizer"):
+        Backbone(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(InputError, match="could not be loaded"):
+        Backbone(tmp_path)
+
+
 def test_a_folder_that_is_no_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="could not be loaded"):
         Backbone(tmp_path)

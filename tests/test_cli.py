@@ -41,7 +41,7 @@ def test_train_evaluate_predict(run, tiny):
 
 
 def test_acat(run, tiny):
-    options = "--set layers=none --set rate=0.003 --set epochs=30 --class food=soup"
+    options = "--set layers=none --set rate=.003 --set epochs=30 --class food=soup"
     trained = run(f"train test.csv --method acat --out model --model {tiny} {options}", "--pattern", "{text} is {mask}")
     assert "food = soup" in trained.err and "Words kept: is" in trained.err
     assert json.loads(run("evaluate model train.csv --json").out)["accuracy"] > 0.8
@@ -116,11 +116,15 @@ def test_a_mistake_is_one_line_before_any_model_loads(command, cause, run, no_mo
     assert not (tmp_path / "model").exists()
 
 
-def test_help_and_inspect_do_not_import_torch(run):
-    program = (
-        "import sys; from acat_ascm.cli import main; main(['inspect', 'train.csv']); print('torch' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("False\n")
+@pytest.mark.parametrize("arguments", [["--help"], ["inspect", "train.csv"]])
+def test_help_and_inspect_do_not_import_torch(run, arguments):
+    program = "import sys; sys.modules['torch'] = None; from acat_ascm.cli import main; sys.exit(main())"
+    assert "label" in subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+
+
+def test_a_pool_with_another_header_is_named(run, no_model):
+    pd.DataFrame({"message": ["rain"]}).to_csv("other.csv", index=False)
+    assert "other.csv must name the column 'text'" in run("train train.csv --unlabeled other.csv --out m", status=2).err
 
 
 def test_the_demo_learns_the_tickets(run):

@@ -36,15 +36,20 @@ def test_a_csv_as_people_save_it(content, tmp_path):
 
 
 def test_json_lines(tmp_path):
-    content = '{"text": "a\u2028b", "label": 1}\r\n\n{"text": "null", "label": 1.0}\n{"text": "c"}'
+    content = '{"text": "a\u2028b", "label": 1}\r\n\n{"text": "null", "label": 1.0}\r{"text": "c"}'
     assert read(tmp_path, content, "file.jsonl") == [("a\u2028b", "1"), ("null", "1"), ("c", None)]
 
 
 def test_one_column(tmp_path):
     assert read(tmp_path, 'text\nfirst; really\n""\n"a, b"\n') == ["first; really", "", "a, b"]
+    assert read(tmp_path, "text\nrain, then wind\n", "file.tsv") == ["rain, then wind"]
 
 
-def test_a_tsv_text_may_begin_with_a_quotation(tmp_path):
+def test_spellings_of_a_label():
+    assert file_labels(["café", "café", "cafe\u0301", "Café.", "ｃａｆé", "."]) == ["café"] * 5 + ["."]
+
+
+def test_a_quotation_that_ends_within_a_cell_is_refused(tmp_path):
     with pytest.raises(InputError, match="quotation mark by line 2"):
         read(tmp_path, 'text\tlabel\n"Fine" they said\ta\n', "file.tsv")
 

@@ -11,7 +11,7 @@ from acat_ascm.experiments.records import read_records
 from acat_ascm.experiments.smoke import make_smoke_data
 from acat_ascm.experiments.superglue import METHODS, PROMPTED, run_superglue
 
-SHORT = {"max_steps": 2, "period": 1, "repeats": 2, "rate": 1e-2}
+SHORT = {"max_steps": 2, "period": 1, "repeats": 2, "rate": 1e-2, "weight_decay": 0}
 CELLS = [
     (task, method, pattern)
     for task in SUPERGLUE
@@ -44,6 +44,7 @@ def test_every_task_pattern_and_method_trains_and_evaluates(task, method, patter
     if method in ("p-tuning", "no-anchors"):
         words, rates = results["keep_rates"].values()
         assert rates == [float(method == "p-tuning" and word != "the") for word in words]
+        assert ("prompt_encoder" in moved) == (0 in rates)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +61,8 @@ def test_runs_learn(task, method, smoke, tmp_path):
 def test_wsc_learns_to_write_the_candidate_from_true_rows_only(smoke, tmp_path):
     changes = {"rate": 3e-3, "epochs": 60, "repeats": 1, "period": 20, "held_out": 0}
     record = run_superglue("WSC", "acat", 2, 0, out=tmp_path, changes=changes, **smoke)
-    # Every true row's candidate is `food`, so it always writes that, and says true: right for a third of the rows.
-    assert record["results"]["metrics"]["accuracy"] == pytest.approx(1 / 3)
+    # The false rows name the next topic, so a model that also trained on them could not tell which to write.
+    assert record["results"]["metrics"]["accuracy"] > 0.85
 
 
 def test_validation_labels_change_no_choice(smoke, tmp_path, monkeypatch):

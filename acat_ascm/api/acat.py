@@ -44,12 +44,15 @@ def default_pattern(fields: Sequence[str], words: Sequence[Sequence[str]], pair:
 
 
 def _words(examples: Examples, verbalizer: Any, pair: bool) -> list[list[str]]:
-    if not isinstance(verbalizer := verbalizer or {}, Mapping):
-        raise InputError(f"The verbalizer must be a dict from each label to its word, not {verbalizer!r}.")
+    if not isinstance(verbalizer := {} if verbalizer is None else verbalizer, Mapping):
+        raise InputError(
+            f"The verbalizer must be a dict from each label to its word, not a {type(verbalizer).__name__}."
+        )
     if unknown := [label for label in verbalizer if label not in examples.classes]:
         raise InputError(f"The verbalizer has {listed(unknown)}, and the labels are {listed(examples.classes)}.")
     defaults = query_words(examples.classes, [None] * len(examples.classes), pair)
-    words = [as_words(verbalizer[c], c) if c in verbalizer else own for c, own in zip(examples.classes, defaults)]
+    given = {c: [w] if isinstance(w, str) and w.isalnum() else as_words(w, c) for c, w in verbalizer.items()}
+    words = [given.get(label, own) for label, own in zip(examples.classes, defaults)]
     if twice := [" ".join(some) for some in words if some and words.count(some) > 1]:
         raise InputError(f"Two classes have the same word in the verbalizer, {twice[0]!r}: give each its own.")
     return words

@@ -98,7 +98,7 @@ class ASCMClassifier(PromptClassifier):
             raise InputError(f"The effort {self.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
         with verbosity(self.verbose):
             seed, named = self._checked_seed(), _named_classes(self.classes)
-            given = [self.patterns] if isinstance(self.patterns, str) else list(self.patterns or [])
+            given = [] if self.patterns is None else np.ravel(self.patterns).tolist()
             examples, fields = read_examples(X, y, unlabeled, given, list(named))
             pair = is_pair(fields, examples.classes)
             name = ("tuned" if pair else "fast") if self.effort == "auto" else self.effort

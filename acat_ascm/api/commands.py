@@ -84,6 +84,14 @@ def train(
         fields, text_column = fields or found, found
     rows = None if table is None else _rows(table, fields, text_column, label)
     renamed = pool is not None and all(name in pool.columns for name in text_column)
+    if (
+        pool is not None
+        and not renamed
+        and {name.casefold() for name in pool.columns}.isdisjoint(["text", *map(str.casefold, fields)])
+    ):
+        raise InputError(
+            f"The first row of {unlabeled} must name the column {listed(fields)}, as the labelled file's does."
+        )
     pool_rows = None if pool is None else _rows(pool, fields, text_column if renamed else ())
     labels = file_labels(table[label], known=classes) if table is not None and label else None
 

@@ -27,6 +27,12 @@ from ..data.classes import words_in
 from ..data.rows import Examples, Label, as_examples, as_labels, as_rows
 
 # %% ../../nbs/api/estimator.ipynb #029c543f
+def _holds_labels(cells: Sequence[str], labels: Sequence[Label | None]) -> bool:
+    both = [(cell, str(label)) for cell, label in zip(cells, labels) if label is not None]
+    one_to_one = len(set(both)) == len({cell for cell, _ in both}) == len({label for _, label in both})
+    return bool(both) and one_to_one and (len(both) >= 2 * len(set(both)) or all(a == b for a, b in both))
+
+
 def read_examples(
     texts: Any, labels: Any, unlabeled: Any, patterns: Sequence[str], named: Sequence[Label]
 ) -> tuple[Examples, list[str]]:
@@ -35,9 +41,10 @@ def read_examples(
     rows = [] if texts is None else as_rows(texts, fields)
     given = as_labels([None] * len(rows) if labels is None else labels)
     if rows and not fields:
-        written = ["" if label is None else str(label) for label in given]
-        columns = [name for name in rows[0] if len(rows[0]) == 1 or [row[name] for row in rows] != written]
-        rows = as_rows(rows, fields := columns)
+        fields = [name for name in rows[0] if not _holds_labels([row[name] for row in rows], given)] or list(rows[0])
+        if left_out := [name for name in rows[0] if name not in fields]:
+            say(f"Columns that hold the labels are not read as text: {listed(left_out)}.")
+        rows = as_rows(rows, fields)
     pool = [] if unlabeled is None else as_rows(unlabeled, fields)
     fields = fields or list(pool[0] if pool else ["text"])
     if odd := [name for name in fields if name in ("", "mask") or any(sign in name for sign in ("{", "}", "||"))]:

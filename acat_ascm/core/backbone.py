@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel
 from transformers.utils import cached_file, logging
@@ -34,7 +35,7 @@ def _loading(name: str) -> Iterator[None]:
     previous = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
@@ -106,6 +107,8 @@ class Backbone:
             self.tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
             commit = None if local else Path(cached_file(name, "config.json", revision=revision)).parent.name
         self.parts = parts = FAMILIES[model.config.model_type](model)
+        if self.tokenizer.mask_token_id is None or len(self.tokenizer) < parts.words.num_embeddings / 2:
+            raise InputError(f"The model {name!r} lacks its tokenizer: save that in the same folder.")
         self.identity = Identity(name, commit, _fingerprint([parts.words, parts.layers, parts.transform]))
         self.width, self.depth = parts.words.embedding_dim, len(parts.layers)
         model.to(self.compute.device)

@@ -23,6 +23,10 @@ def words_in(name: str) -> list[str]:
 
 # %% ../../nbs/data/classes.ipynb #3c16df41
 _SENTIMENTS = {"positive": "great", "pos": "great", "negative": "terrible", "neg": "terrible", "neutral": "okay"}
+_MILD = {"great": "good", "terrible": "bad"}
+_STRONG = {"good": "great", "bad": "terrible", "poor": "terrible"} | _SENTIMENTS
+_MORE, _LESS = {"very", "extremely", "highly", "strongly"}, {"somewhat", "slightly", "mildly", "rather"}
+_QUALIFIERS = {"not", "non", "no"} | _MORE | _LESS
 _RELATIONS = {
     "Yes": ("entailment", "entails", "duplicate", "paraphrase", "equivalent", "supports"),
     "No": (
@@ -44,20 +48,38 @@ def _relation(label: Label) -> str | None:
     return next((answer for answer, names in _RELATIONS.items() if name in names), None)
 
 
-def _own_words(label: Label, pair: bool) -> list[str]:
+def _verdicts(classes: Sequence[Label]) -> dict[Label, str]:
+    "A reviewer's word for each class that is named as a sentiment."
+    strong, mild, plain = {}, {}, {}
+    for label in classes:
+        match [word.lower() for word in words_in(str(label))]:
+            case [degree, word] if degree in _MORE and word in _STRONG:
+                strong[label] = _STRONG[word]
+            case [degree, word] if degree in _LESS and _SENTIMENTS.get(word) in _MILD:
+                mild[label] = _MILD[_SENTIMENTS[word]]
+            case [word] if word in _SENTIMENTS:
+                plain[label] = _SENTIMENTS[word]
+    return strong | mild | {c: _MILD.get(w, w) if w in strong.values() else w for c, w in plain.items()}
+
+
+def _own_words(label: Label, pair: bool, verdict: str | None) -> list[str]:
     name = str(label).lower()
     if pair and (answer := _relation(label) or _ANSWERS.get(name)):
         return [answer]
-    if name in _SENTIMENTS:
-        return [_SENTIMENTS[name]]
+    if verdict:
+        return [verdict]
     return [] if name in _ANSWERS else [word for word in words_in(str(label)) if word.lower() not in _EMPTY]
 
 # %% ../../nbs/data/classes.ipynb #cc41a647
 def query_words(classes: Sequence[Label], given: Sequence[str | None], pair: bool) -> list[list[str]]:
     "For each class, the words that were `given` for it, or else those of its name. A meaningless name has none."
-    words = [words_in(text) if text else _own_words(label, pair) for label, text in zip(classes, given)]
+    verdicts = _verdicts(classes)
+    words = [words_in(text) if text else _own_words(c, pair, verdicts.get(c)) for c, text in zip(classes, given)]
     uses = Counter(word for some in words for word in {word.lower() for word in some})
-    return [[word for word in some if uses[word.lower()] == 1] or some for some in words]
+    words = [[word for word in some if uses[word.lower()] == 1] or some for some in words]
+    sets = [{word.lower() for word in some} for some in words]
+    vague = [sets.count(own) > 1 or (own <= _QUALIFIERS and not pair) for own in sets]
+    return [[] if is_vague and not text else some for some, text, is_vague in zip(words, given, vague)]
 
 # %% ../../nbs/data/classes.ipynb #a19ef975
 def is_opinion(words: Sequence[str]) -> bool:
@@ -73,7 +95,9 @@ def is_pair(fields: Sequence[str], classes: Sequence[Label]) -> bool:
     first, second = (field.lower() for field in fields)
     known = {first, second} in ({"premise", "hypothesis"}, {"passage", "question"}, {"evidence", "claim"})
     numbered = len(first) > 1 and first[:-1] == second[:-1]  # sentence1 and sentence2, text_a and text_b
-    return known or numbered or any(map(_relation, classes))
+    others = [label for label in classes if not _relation(label)]
+    related = len(others) < len(classes) and all(str(label).lower() in _ANSWERS for label in others)
+    return known or numbered or related
 
 
 def pair_order(fields: Sequence[str]) -> list[str]:

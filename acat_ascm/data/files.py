@@ -11,6 +11,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -24,7 +25,8 @@ from .rows import is_missing
 # %% ../../nbs/data/files.ipynb #f831eda7
 def _read_csv(text: str, path: Path) -> pd.DataFrame:
     csv.field_size_limit(2**31 - 1)
-    separator = max(",;\t", key=re.sub(r'"[^"]*"', "", text.lstrip().partition("\n")[0]).count)
+    candidates = "\t,;" if path.suffix.lower() == ".tsv" else ",;\t"
+    separator = max(candidates, key=re.sub(r'"[^"]*"', "", text.lstrip().partition("\n")[0]).count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     try:
         lines = [(reader.line_num, cells) for cells in reader if cells == [""] or "".join(cells).strip()]
@@ -45,11 +47,11 @@ def _read_csv(text: str, path: Path) -> pd.DataFrame:
 
 def _read_json_lines(text: str, path: Path) -> pd.DataFrame:
     records = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             records += [json.loads(line, object_pairs_hook=dict)] if line.strip() else []
         except json.JSONDecodeError as error:
-            raise InputError(f"Line {number} of {path} is not JSON: {error.msg}.") from error
+            raise InputError(f"Line {number} of {path} is not one whole JSON object: {error.msg}.") from error
         if records and not isinstance(records[-1], dict):
             raise InputError(f'Line {number} of {path} must be one object, such as {{"text": "..."}}.')
     return pd.DataFrame(records, dtype=object)
@@ -125,6 +127,10 @@ def spelt(label: Any) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(_cell(label).split()))
 
 
+def _folded(label: str) -> str:
+    return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", label).casefold())
+
+
 def file_labels(cells: Iterable[Any], known: Iterable[str] = ()) -> list[str | None]:
     "One spelling for each class, and None for an empty cell."
     cells, known = list(cells), set(known)
@@ -133,8 +139,8 @@ def file_labels(cells: Iterable[Any], known: Iterable[str] = ()) -> list[str | N
     typed = [spelt(cell) for cell in cells]
     spelling: dict[str, str] = {}
     for label in [*sorted(known), *(label for label, _ in Counter(typed).most_common())]:
-        spelling.setdefault(label.casefold(), label)
-    labels = [label if label in known else spelling[label.casefold()] or None for label in typed]
+        spelling.setdefault(_folded(label), label)
+    labels = [label if label in known else spelling[_folded(label)] or None for label in typed]
     for before, after in dict.fromkeys(zip(map(_cell, cells), labels)):
         if after and before != after:
             say(f"The label {before!r} is read as {after!r}.")

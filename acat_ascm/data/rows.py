@@ -23,6 +23,10 @@ def is_missing(value: Any) -> bool:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        raise InputError(
+            "A text must be a string: give pairs as a DataFrame or as dicts, so that the parts have names."
+        )
     if isinstance(value, bytes) or not pd.api.types.is_scalar(value):
         raise InputError(f"A text must be a string, not a {type(value).__name__}.")
     return "" if is_missing(value) else str(value).encode(errors="replace").decode()  # half an emoji becomes ?
@@ -85,7 +89,14 @@ def as_examples(rows: list[Row], labels: list[Label | None], pool: list[Row], na
     if len(rows) != len(labels):
         raise InputError(f"There are {len(rows)} texts and {len(labels)} labels.")
     known = [label for label in as_labels([*labels, *named]) if label is not None]
-    classes = sorted(set(known))
+    classes, used = sorted(set(known)), set(labels) - {None}
+    unused = [label for label in classes if label not in used] if used else []
+    spellings = {str(label).strip().casefold(): label for label in used}
+    for name in unused:
+        if near := spellings.get(str(name).strip().casefold()):
+            raise InputError(f"The class {name!r} is spelt {near!r} in the labels: spell them alike.")
+    if unused:
+        say(f"Classes that were named and have no labelled row: {listed(unused)}.")
     if len(classes) < 2:
         found = f"only {listed(classes)}" if classes else "none"
         raise InputError(f"A classifier needs two classes or more, and the labels and class names give {found}.")

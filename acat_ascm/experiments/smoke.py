@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..core.tiny import make_tiny_model, toy_texts
+from ..core.tiny import TOPICS, make_tiny_model, toy_texts
 from ..data.superglue import SUPERGLUE
 
 # %% ../../nbs/experiments/smoke.ipynb #41f72334
@@ -21,14 +21,20 @@ def _record(task: str, index: int, text: str, food: bool) -> dict[str, Any]:
         "idx": index,
         "answers": [{"text": t, "idx": 0, "label": int(y)} for t, y in answers],
     }
-    spans = {"span1_text": "food", "span1_index": 0, "span2_text": "it", "span2_index": len(text.split())}
+    topics = list(TOPICS)  # WSC's `it` is the text's topic, which is the candidate in every other row
+    spans = {
+        "span1_text": topics[(index + index % 2) % 3],
+        "span1_index": 0,
+        "span2_text": "it",
+        "span2_index": len(text.split()),
+    }
     records: dict[str, dict[str, Any]] = {
         "BoolQ": {"passage": text, "question": "is it food", "label": food},
         "CB": {**pair, "label": ("entailment", "contradiction", "neutral")[index % 3]},
         "RTE": {**pair, "label": "entailment" if food else "not_entailment"},
         "WiC": {"sentence1": text, "sentence2": "the soup", "word": "soup", "label": food},
         "MultiRC": {"passage": {"text": text, "questions": [question]}},
-        "WSC": {"text": f"{text} it", "target": spans, "label": food},
+        "WSC": {"text": f"{text} it", "target": spans, "label": index % 2 == 0},
         "COPA": {
             **{"premise": f"{text}.", "choice1": "It is food.", "choice2": "It is sport."},
             **{"question": ("cause", "effect")[index % 2], "label": int(not food)},
