@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 METADATA := settings.ini setup.py pyproject.toml constraints.txt
 
-.PHONY: demo test test-all check export lab
+.PHONY: demo test test-all check export outputs lab
 
 demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
@@ -23,6 +23,10 @@ check: .venv/.dev
 
 export: .venv/.dev  ## Write acat_ascm/ and README.md from the notebooks
 	$(BIN)/python tools/export.py
+
+outputs: .venv/.dev  ## Run the notebooks, and store their outputs in them
+	HF_HUB_DISABLE_PROGRESS_BARS=1 $(BIN)/nbdev-test --n-workers 0 --save
+	$(BIN)/nbdev-clean
 
 lab: .venv/.dev  ## Open the notebooks
 	$(BIN)/jupyter lab nbs
