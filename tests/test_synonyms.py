@@ -48,7 +48,7 @@ def test_fasttexts_own_binary_format(tmp_path):
     np.testing.assert_allclose(load_vectors(tmp_path / "vectors.bin")["soups"], model.wv["soups"])
 
 
-@pytest.mark.parametrize("content", [b"", b"text,label\nhello there,a\n", gzip.compress(b"3 2\n")])
+@pytest.mark.parametrize("content", [b"", b"text,label\nhello there,a\n", gzip.compress(b"3 2\n", mtime=0)])
 def test_a_file_of_something_else_is_refused(content, tmp_path):
     (tmp_path / "vectors.txt").write_bytes(content)
     with pytest.raises(InputError, match="can't be read as"):
