@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 METADATA := settings.ini setup.py pyproject.toml constraints.txt
+# The tests' tiny models gain nothing from a second thread, so each core gets a process of its own.
+ONE_THREAD := OMP_NUM_THREADS=1
 
-.PHONY: demo test test-all check export outputs lab
+.PHONY: demo test test-all check notebooks export outputs lab
 
 demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
 
-test: check  ## Everything that must hold before a commit
-	$(BIN)/nbdev-test --n-workers 0
-	$(BIN)/pytest -q -m "not slow"
+test: .venv/.dev  ## Everything that must hold before a commit
+	$(ONE_THREAD) $(MAKE) --no-print-directory --jobs 2 check notebooks
+	$(ONE_THREAD) $(BIN)/pytest -q -m "not slow" --numprocesses 2 --dist worksteal
 
 test-all: test  ## The same, then the slow tests: every family of pretrained backbone
 	$(BIN)/pytest -q -m slow
@@ -21,6 +23,9 @@ check: .venv/.dev
 	$(BIN)/python tools/export.py --check
 	$(BIN)/mypy
 
+notebooks: .venv/.dev
+	$(BIN)/nbdev-test --n-workers 0
+
 export: .venv/.dev  ## Write acat_ascm/ and README.md from the notebooks
 	$(BIN)/python tools/export.py
 
@@ -28,7 +33,7 @@ outputs: .venv/.dev  ## Run the notebooks, and store their outputs in them
 	HF_HUB_DISABLE_PROGRESS_BARS=1 $(BIN)/nbdev-test --n-workers 0 --save
 	$(BIN)/nbdev-clean
 
-lab: .venv/.dev  ## Open the notebooks
+lab: .venv/.lab  ## Open the notebooks
 	$(BIN)/jupyter lab nbs
 
 $(BIN)/python:
@@ -41,3 +46,7 @@ $(BIN)/python:
 .venv/.dev: $(METADATA) | $(BIN)/python
 	$(INSTALL) ".[experiments,dev]"
 	touch $@ .venv/.package
+
+.venv/.lab: .venv/.dev
+	$(INSTALL) ".[lab]"
+	touch $@

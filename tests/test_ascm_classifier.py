@@ -64,6 +64,7 @@ def tickets():
     return pd.read_csv(files("acat_ascm") / "data/tickets.csv")
 
 
+@pytest.mark.slow
 def test_a_real_model_learns_from_names_then_labels(tickets, tmp_path):
     test, rest = tickets[:100], tickets[100:]
     few, names = rest.groupby("label").head(4), sorted(set(tickets["label"]))
