@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
-# pip compiles nothing to save time, so Python must be free to cache the few modules that it imports.
+# To save time pip compiles nothing, so Python must be free to cache the few modules that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 METADATA := settings.ini setup.py pyproject.toml constraints.txt
 # The tests' tiny models gain nothing from a second thread, so each core gets a process of its own.
