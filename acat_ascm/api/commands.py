@@ -57,6 +57,15 @@ def _check_acat(file: Path | None, unlabeled: Path | None, patterns: Sequence[st
         raise InputError("--method acat takes a file with labels, and one --pattern at most.")
 
 
+def _pool_rows(pool: pd.DataFrame, path: Path | None, fields: Sequence[str], names: Sequence[str]) -> list[Row]:
+    "The pool's texts, under the labelled file's column `names` or else under the model's `fields`."
+    if all(name in pool.columns for name in names):
+        return _rows(pool, fields, names)
+    if {name.casefold() for name in pool.columns}.isdisjoint(["text", *map(str.casefold, fields)]):
+        raise InputError(f"The first row of {path} must name the column {listed(fields)}, as the labelled file's does.")
+    return _rows(pool, fields, ())
+
+
 def train(
     file: Path | None,
     out: Path,
@@ -83,16 +92,7 @@ def train(
         found = text_columns(first, text_column or (fields if fields != ["text"] else ()), label)
         fields, text_column = fields or found, found
     rows = None if table is None else _rows(table, fields, text_column, label)
-    renamed = pool is not None and all(name in pool.columns for name in text_column)
-    if (
-        pool is not None
-        and not renamed
-        and {name.casefold() for name in pool.columns}.isdisjoint(["text", *map(str.casefold, fields)])
-    ):
-        raise InputError(
-            f"The first row of {unlabeled} must name the column {listed(fields)}, as the labelled file's does."
-        )
-    pool_rows = None if pool is None else _rows(pool, fields, text_column if renamed else ())
+    pool_rows = None if pool is None else _pool_rows(pool, unlabeled, fields, text_column)
     labels = file_labels(table[label], known=classes) if table is not None and label else None
 
     if method == "acat":
