@@ -59,7 +59,7 @@ def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
     running.add_argument("--quiet", dest="verbose", action="store_false", help="no notices or progress bars")
     return texts, labels, running
 
-
+# %% ../nbs/cli.ipynb #6d7eca3d
 def _training_flags(train: ArgumentParser) -> None:
     add = train.add_argument
     add("file", nargs="?", type=Path, metavar="FILE", help=f"{FORMATS}; rows with an empty label join the pool")
@@ -103,7 +103,7 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--seed", default=SUPPRESS, type=int, metavar="N")
     add("--overwrite", action="store_true", help="replace a model in DIR")
 
-
+# %% ../nbs/cli.ipynb #8a634fea
 def _export_flags(export: ArgumentParser) -> None:
     add = export.add_argument
     add("--format", required=True, choices=["onnx", "transformers"], help="onnx is exact; the other trains a student")
@@ -123,7 +123,7 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="of an existing Dask cluster")
     add("--dry-run", action="store_true", help="list the runs, and which are done")
 
-
+# %% ../nbs/cli.ipynb #389e9957
 def _parser() -> ArgumentParser:
     parser = _Parser(prog="acat-ascm", description="A text classifier from a handful of labels.")
     parser.add_argument("--version", action="version", version=version("acat-ascm"))

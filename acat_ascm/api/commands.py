@@ -79,7 +79,7 @@ def _pool_rows(pool: pd.DataFrame, path: Path, fields: Sequence[str], names: Seq
         raise InputError(f"The first row of {path} must name the column {listed(fields)}, as the labelled file's does.")
     return _rows(pool, fields, ())
 
-
+# %% ../../nbs/api/commands.ipynb #c75b442e
 @contextmanager
 def _resumable(out: Path) -> Iterator[Path]:
     "A cache folder that only an interrupted fit leaves behind."
@@ -95,7 +95,7 @@ def _resumable(out: Path) -> Iterator[Path]:
             if fresh and out.is_dir() and not any(out.iterdir()):
                 out.rmdir()
 
-
+# %% ../../nbs/api/commands.ipynb #548c141b
 def train(
     file: Source | None,
     out: Path,
@@ -159,7 +159,7 @@ def _free_name(name: str, taken: Sequence[str]) -> str:
     names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
     return next(free for free in names if free not in taken)
 
-
+# %% ../../nbs/api/commands.ipynb #f02a16dd
 def predict(
     folder: Path, file: Source, out: Path | None, text_column: Sequence[str], overwrite: bool, **options: Any
 ) -> None:

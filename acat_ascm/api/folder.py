@@ -52,7 +52,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
 
-
+# %% ../../nbs/api/folder.ipynb #916374b6
 def _weights_name(weights: bytes) -> str:
     return f"weights-{hashlib.sha256(weights).hexdigest()[:16]}.safetensors"
 

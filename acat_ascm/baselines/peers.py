@@ -76,7 +76,7 @@ class ZeroShot:
 
         return predict
 
-
+# %% ../../nbs/baselines/peers.ipynb #9a2f1207
 PEERS: dict[str, SentenceRegression | SetFit | ZeroShot] = {
     "sentence encoder": SentenceRegression(),
     "SetFit": SetFit(),

@@ -108,7 +108,7 @@ def _converted(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
             module.to(dtype)
     return layers
 
-
+# %% ../../nbs/core/backbone.ipynb #8e196af3
 class Backbone:
     "A frozen masked language model and its tokenizer, from the hub or a folder."
 

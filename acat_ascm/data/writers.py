@@ -45,7 +45,7 @@ def column_type(kinds: set[type]) -> pyarrow.DataType:
     kinds = {float} if kinds == {int, float} else kinds
     return TYPES.get(next(iter(kinds)), pyarrow.string()) if len(kinds) == 1 else pyarrow.string()
 
-
+# %% ../../nbs/data/writers.ipynb #c689d0fa
 @dataclass(frozen=True)
 class Survey:
     "What a file holds."

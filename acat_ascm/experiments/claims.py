@@ -36,7 +36,7 @@ def gains(results: Results, claim: Claim) -> list[float]:
     differences = (results.scores(a, metric) - results.scores(b, metric) for (a, b), metric in pairs.items())
     return [gain for own in differences for gain in own.dropna()]
 
-
+# %% ../../nbs/experiments/claims.ipynb #9b0cd756
 def verdict(differences: list[float]) -> dict[str, str]:
     pairs = {"pairs": str(len(differences))}
     if len(differences) < 3:

@@ -85,7 +85,7 @@ def method_settings(method: str, changes: dict[str, Any]) -> dict[str, Any]:
     settings = asdict(override(EFFORTS[method], changes))
     return {"version": VERSION} | {name: value for name, value in settings.items() if value != getattr(PAPER, name)}
 
-
+# %% ../../nbs/experiments/few_shot.ipynb #1175d0af
 def run_trial(
     trial: Trial,
     data_dir: str | Path,

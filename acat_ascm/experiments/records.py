@@ -32,7 +32,7 @@ def fingerprint(value: Any) -> str:
     "A short hash of anything that JSON can hold."
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
-
+# %% ../../nbs/experiments/records.ipynb #b1f75f56
 def hardware() -> dict[str, Any]:
     compute = choose_compute()
     return {
@@ -49,7 +49,7 @@ def notebook_command(notebook: str, parameters: dict[str, Any]) -> str:
     text = yaml.safe_dump({**parameters, "data_dir": "DATA", "out": "RECORDS"}, default_flow_style=True, width=9999)
     return f"papermill nbs/experiments/{notebook}.ipynb run.ipynb -y {shlex.quote(text.strip())}"
 
-
+# %% ../../nbs/experiments/records.ipynb #37234c29
 def recorded(folder: str | Path, name: str, run: dict[str, Any], command: str, measure: Callable[[], dict]) -> dict:
     "The record of `run` in `folder`. If there is none, call `measure` and write it."
     path = Path(folder) / f"{name}-{fingerprint(run)}.json"

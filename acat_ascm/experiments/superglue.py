@@ -75,7 +75,7 @@ def paper_settings(task: str, method: str) -> Settings:
         )
     return replace(TABLE_B2[task], anchors=PROMPTED.get(method, "all"))
 
-
+# %% ../../nbs/experiments/superglue.ipynb #37eb62c7
 def build(backbone: Backbone, name: str, method: str, pattern: int, settings: Settings) -> Classifier:
     "The untrained network of one method for one task. `pattern` is 1 or 2."
     task = SUPERGLUE[name]
@@ -138,7 +138,7 @@ def describe_superglue(
     asked |= {"changes": dict(changes or {}), "max_rows": max_rows}
     return {"kind": "superglue", **asked, "settings": settings} | ({"version": VERSION} if VERSION > 1 else {})
 
-
+# %% ../../nbs/experiments/superglue.ipynb #b9bf7f25
 def superglue_data(task: str, model: str | None, data_dir: str | Path | None, max_rows: int | None) -> list[Data]:
     "The training and the validation rows."
     splits = [load_superglue(task, split, materials(model, data_dir, superglue=True)[1]) for split in ("train", "val")]

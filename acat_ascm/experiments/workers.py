@@ -26,7 +26,7 @@ from ..core.messages import InputError
 def notebook(name: str) -> bytes:
     return (files("acat_ascm") / "notebooks" / f"{name}.ipynb").read_bytes()
 
-
+# %% ../../nbs/experiments/workers.ipynb #6075bcde
 @dataclass(frozen=True)
 class Outcome:
     "What a notebook left."
