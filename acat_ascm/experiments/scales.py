@@ -115,14 +115,15 @@ SMOKE_CELLS = {
 CPU_CELLS = {
     **_each("synonyms", _ALL, 0, 1),
     **_each("ascm+pet no-si", _ALL, 10, 3),
-    **_each("ascm+sl ascm+ipet oracle", "ag_news mnli", 10, 2),
+    **_each("ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
     **_each(f"{_ACAT} p-tuning random-anchors", "CB", None, 3),
     **_each(_ACAT, "COPA", None, 2),
-    **_each("baseline no-scm supervised", _ALL, 10, 1),
+    **_each("baseline no-scm supervised", _ALL, 10, 3),
     **_each("unsupervised", _ALL, 0, 1),
     **_each("ascm:manual", "mnli", 10, 3),
-    **_each(f"{_SOURCES} {_COMPARED}", "ag_news", 10, 1),
+    **_each(f"{_SOURCES} pet ipet uda mixtext", "ag_news", 10, 1),
     **_each(f"no-anchors fine-tuning p-tuning-v2 {_DESIGNS}", "CB", None, 1),
+    **_each("ascm+sl ascm+ipet oracle", "mnli", 10, 2),
 }
 
 # %% ../../nbs/experiments/scales.ipynb #043e3bd1
