@@ -7,17 +7,17 @@ from scipy.special import rel_entr, softmax
 from transformers import AutoModelForMaskedLM
 
 from acat_ascm.ascm.stair import Teacher, random_teacher
-from acat_ascm.baselines import ipet, pet
+from acat_ascm.baselines import ipet, pet, uda
 from acat_ascm.baselines.ipet import choose_teachers, draw_examples, generations
 from acat_ascm.baselines.mixtext import Mixer
 from acat_ascm.baselines.pet import Pet, Vote, ensemble, softened_loss, vote
 from acat_ascm.baselines.translation import paraphrases
-from acat_ascm.baselines.uda import consistency
+from acat_ascm.baselines.uda import annealed, consistency
 from acat_ascm.baselines.verbalizer import Verbalized
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import TOPICS, toy_texts
-from acat_ascm.core.training import seeded
+from acat_ascm.core.training import seeded, train
 from acat_ascm.data.rows import Examples
 
 FIRST, SECOND = np.random.default_rng(0).normal(size=(2, 5, 3)) * 3
@@ -112,3 +112,25 @@ def test_t5_translates_there_and_back():
     with seeded(0) as rng:
         texts = [row["text"].lower() for row in paraphrases(rows, "t5", "de", choose_compute(), rng)]
     assert len(set(texts)) > 1 and sum("weather" in text and "car" in text for text in texts) >= 2
+
+
+def test_udas_step_is_the_same_in_pieces(backbone, monkeypatch):
+    "Annealing keeps some rows and not others, so a mean within each piece would weigh them wrongly."
+    first_losses, kept = [], []
+
+    def without_dropout(model, *given, **more):
+        monkeypatch.setattr(model.eval(), "train", lambda mode=True: model)
+        first_losses.append(train(model, *given, **more)[0])
+
+    def counted(losses, progress, n_classes):
+        kept.append(int(((-losses).exp() <= 1 / n_classes).sum()))
+        return annealed(losses, progress, n_classes)
+
+    monkeypatch.setattr(uda, "train", without_dropout)
+    monkeypatch.setattr(uda, "annealed", counted)
+    examples = Examples(list(TOPICS), ROWS[:12], [0, 1, 2] * 4, ROWS[12:13])
+    for micro_batch in (None, 1, 5):
+        with seeded(0) as rng:
+            uda.fit_uda(backbone, examples, uda.Uda(steps=1, micro_batch=micro_batch, translator="shuffle"), rng)
+    assert 0 < kept[0] < 12
+    assert first_losses[1:] == pytest.approx([first_losses[0]] * 2, rel=1e-3)

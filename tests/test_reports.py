@@ -2,20 +2,24 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
+from acat_ascm.ascm.efforts import PAPER
 from acat_ascm.cli import main
 from acat_ascm.core.messages import InputError
-from acat_ascm.experiments import ascm, superglue
+from acat_ascm.data.superglue import SUPERGLUE
+from acat_ascm.data.tasks import MNLI_SYNONYMS, TASKS, VERBALIZERS
+from acat_ascm.experiments import ascm, few_shot, superglue
 from acat_ascm.experiments.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.claims import Claim, gains
+from acat_ascm.experiments.claims import Claim, claims_table, gains
 from acat_ascm.experiments.layouts import REPORTS, Cell, cells, published
 from acat_ascm.experiments.protocol import Request
-from acat_ascm.experiments.records import recorded
+from acat_ascm.experiments.records import fingerprint, recorded
 from acat_ascm.experiments.reproduce import grid, survey
 from acat_ascm.experiments.results import Results, score_table, word_table
 from acat_ascm.experiments.scales import SCALES
@@ -26,7 +30,8 @@ from acat_ascm.experiments.workers import notebook
 PRINTED = {"ascm_table_1": 18 * 5, "ascm_table_2": 8 * 4, "ascm_table_3": 16 * 4, "ascm_table_5": 12 * 4}
 PRINTED |= {"ascm_table_6": 6 * 4, "ascm_table_7": 4 * 4, "ascm_table_9": 2 * 4}
 PRINTED |= {"acat_table_1": 6 * 9, "acat_table_2": 3 * 6, "acat_table_b3": 6 * 9}
-TASKS = {"Yelp": "yelp_review_full", "AG's": "ag_news", "Yahoo": "yahoo_answers", "MNLI": "mnli"}
+NBS = Path(__file__).parents[1] / "nbs"
+COLUMNS = {"Yelp": "yelp_review_full", "AG's": "ag_news", "Yahoo": "yahoo_answers", "MNLI": "mnli"}
 
 
 def test_the_paper_scales_dry_run_covers_every_printed_cell(tmp_path, capsys, no_model):
@@ -40,7 +45,7 @@ def test_the_paper_scales_dry_run_covers_every_printed_cell(tmp_path, capsys, no
             runs = SCALES["paper"].runs(REPORTS[report][group, row, column][0])
             assert {str(run) for run in runs} <= set(listed)
             assert {run.parameters["seed"] for run in runs} == {0, 1, 2}
-            assert {run.parameters["task"] for run in runs} == {TASKS.get(column.split()[0], column.split()[0])}
+            assert {run.parameters["task"] for run in runs} == {COLUMNS.get(column.split()[0], column.split()[0])}
             model = {"ascm_table_2": "roberta-base"}.get(report, "roberta-large" if "ascm" in report else "base-cased")
             assert all(run.parameters["model"].endswith(model) for run in runs)
             if report.startswith("ascm"):
@@ -98,6 +103,25 @@ def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
         for run, score in zip(SCALES["paper"].runs(Cell(method, task=task, labels=10)), scores):
             invent(tmp_path, run, {"accuracy": score, "mismatched": 0})
     assert gains(Results("paper", tmp_path), Claim("", "ascm_table_1", "ASCM+SL", "iPET")) == pytest.approx([10, -5])
+    table = claims_table(Results("paper", tmp_path), [Claim("", "ascm_table_1", "ASCM+SL", "iPET")])
+    assert table["gain by task (pairs)"].tolist() == ["MNLI +2.5 (2)"]
+
+
+def test_what_a_record_leaves_unsaid_changes_only_with_a_version():
+    "A record names no published setting, pattern or word. If one changes a run, raise the versions, then this pin."
+    tasks = {name: [task.classes, task.patterns] for name, task in TASKS.items()}
+    glue = {name: [task.patterns, task.plain, task.verbalizer] for name, task in SUPERGLUE.items()}
+    unsaid = [asdict(PAPER), tasks, VERBALIZERS, MNLI_SYNONYMS, glue]
+    assert (ascm.VERSION, few_shot.VERSION, superglue.VERSION, fingerprint(unsaid)) == (1, 1, 1, "5b1a0b08c78a")
+
+
+@pytest.mark.parametrize("report", [report for report in REPORTS if "figure" not in report])
+def test_a_stored_table_shows_the_committed_records(report):
+    "After a new record, `make outputs` stores the tables again."
+    code = [cell for cell in json.loads((NBS / f"reports/{report}.ipynb").read_bytes())["cells"] if "outputs" in cell]
+    *body, last = "\n".join("".join(cell["source"]) for cell in code[1:]).splitlines()
+    exec("\n".join(body), names := {"scale": "cpu", "records": NBS / "results/cpu/records", "out": None})
+    assert eval(last, names).data == "".join(code[-1]["outputs"][-1]["data"]["text/markdown"])
 
 
 def test_the_smoke_grid_fills_every_report(tmp_path):

@@ -7,6 +7,7 @@ __all__ = ['Uda', 'annealed', 'consistency', 'fit_uda']
 
 # %% ../../nbs/baselines/uda.ipynb #8059effe
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -50,14 +51,19 @@ def fit_uda(backbone: Backbone, examples: Examples, settings: Uda, rng: np.rando
     model, done = plain_classifier(backbone, examples, settings), [0]
     labelled, pool, changed = (model.prompts(rows) for rows in (examples.rows, examples.pool, others))
 
-    def loss(batch: list[int]) -> Tensor:
+    batches, size = shuffled(len(labelled), settings.batch_size, rng), min(settings.batch_size, len(labelled))
+
+    def labelled_loss(batch: list[int]) -> Tensor:
         losses = model.losses([labelled[row] for row in batch], [examples.labels[row] for row in batch])
-        some = rng.integers(len(pool), size=settings.ratio * len(batch))
+        return annealed(losses, done[-1] / settings.steps, len(examples.classes))
+
+    def loss(places: list[int]) -> Tensor:
+        taught = labelled_loss(next(batches)) * size / len(places) if places[0] == 0 else 0
+        some = rng.integers(len(pool), size=settings.ratio * len(places))
         with torch.no_grad():
             original = model([pool[row] for row in some])
-        agreement = consistency(original, model([changed[row] for row in some]))
-        return annealed(losses, done[-1] / settings.steps, len(examples.classes)) + agreement
+        return taught + consistency(original, model([changed[row] for row in some]))
 
-    batches = shuffled(len(labelled), settings.batch_size, rng)
-    train(model, loss, batches, settings.schedule(settings.steps), backbone.compute, after_step=done.append)
+    schedule = settings.schedule(settings.steps)
+    train(model, loss, repeat([*range(size)]), schedule, backbone.compute, after_step=done.append)
     return model

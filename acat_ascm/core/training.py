@@ -29,7 +29,7 @@ class Schedule:
     warmup: float = 0.0  # as a share of the steps
     weight_decay: float = 0.0  # on matrices only, not on biases or gains
     clip: float = math.inf  # the largest norm of a step's gradient
-    micro_batch: int | None = None  # rows in memory at once; the step's gradient is the same
+    micro_batch: int | None = None  # rows in memory at once; a loss that is a mean over rows keeps its gradient
     decay: bool = True  # False holds the rate after the warm-up
 
     def factor(self, step: int) -> float:

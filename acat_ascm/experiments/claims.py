@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .layouts import REPORTS, Cell
+from .layouts import NAMES, REPORTS, Cell
 from .results import Results
 
 # %% ../../nbs/experiments/claims.ipynb #26e01c69
@@ -26,15 +26,29 @@ class Claim:
     worse: str
 
 
-def gains(results: Results, claim: Claim) -> list[float]:
-    "The paired differences, in points. A task with two metrics counts by its first."
+def _paired(results: Results, claim: Claim) -> list[tuple[str, float]]:
+    "Each pair's task and difference. A task with two metrics counts by its first."
     layout = REPORTS[claim.report]
     pairs: dict[tuple[Cell, Cell], str] = {}
     for (group, row, column), (cell, metric) in layout.items():
         if row == claim.better and (group, claim.worse, column) in layout:
             pairs.setdefault((cell, layout[group, claim.worse, column][0]), metric)
-    differences = (results.scores(a, metric) - results.scores(b, metric) for (a, b), metric in pairs.items())
-    return [gain for own in differences for gain in own.dropna()]
+    return [
+        (NAMES.get(a.task, a.task), gain)
+        for (a, b), metric in pairs.items()
+        for gain in (results.scores(a, metric) - results.scores(b, metric)).dropna()
+    ]
+
+
+def gains(results: Results, claim: Claim) -> list[float]:
+    "The paired differences, in points."
+    return [gain for _, gain in _paired(results, claim)]
+
+
+def _by_task(results: Results, claim: Claim) -> str:
+    "Each task's mean difference, with its number of pairs."
+    tasks = pd.DataFrame(_paired(results, claim), columns=["task", "gain"]).groupby("task")["gain"]
+    return ", ".join(f"{task} {own.mean():+.1f} ({len(own)})" for task, own in tasks)
 
 # %% ../../nbs/experiments/claims.ipynb #9b0cd756
 def verdict(differences: list[float]) -> dict[str, str]:
@@ -47,5 +61,10 @@ def verdict(differences: list[float]) -> dict[str, str]:
 
 
 def claims_table(results: Results, claims: list[Claim]) -> pd.DataFrame:
-    judged = (verdict([] if results.scale == "smoke" else gains(results, claim)) for claim in claims)
-    return pd.DataFrame({"claim": own.text, "report": own.report} | row for own, row in zip(claims, judged))
+    real = results.scale != "smoke"
+    return pd.DataFrame(
+        {"claim": claim.text, "report": claim.report}
+        | verdict(gains(results, claim) if real else [])
+        | {"gain by task (pairs)": _by_task(results, claim) if real else ""}
+        for claim in claims
+    )

@@ -31,8 +31,9 @@ def differences(results: Results, report: str) -> str:
     lines = [f"Scale {results.scale}. No choice sees a test label, unless it is marked oracle."]
     if results.scale == "cpu" and any(cell.labels is not None for cell in wanted):
         changes = {name: value for cell in wanted for name, value in scale.changes(cell.method).items()}
+        published = "roberta-base" if all(cell.base for cell in wanted) else "roberta-large"
         lines.append(
-            f"Where the ASCM paper trains roberta-large on whole data sets, these runs use {scale.models['base']} "
+            f"Where the ASCM paper trains {published} on whole data sets, these runs use {scale.models['base']} "
             f"and samples of the rows ({_settings(dict(scale.rows))}), and change these settings: {_settings(changes)}."
         )
     if results.scale == "cpu" and any(cell.labels is None for cell in wanted):

@@ -177,4 +177,5 @@ def run_superglue(
 def better_pattern(records: Sequence[dict[str, Any]]) -> int:
     "The pattern to report. A tie goes to the first."
     scores = pd.Series({(r["run"]["seed"], r["run"]["pattern"]): max(r["results"]["held_out"]) for r in records})
-    return int(scores.unstack().dropna().mean().idxmax())
+    table = scores.unstack()
+    return int((table.dropna() if len(table.dropna()) else table).mean().idxmax())
