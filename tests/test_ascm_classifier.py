@@ -86,11 +86,18 @@ def test_a_real_model_learns_from_names_then_labels(tickets, tmp_path):
     np.testing.assert_allclose(alone, classifier.predict_proba(test["text"])[:20], atol=0.05)
 
 
-def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsys):
-    few = tickets[tickets["label"].isin(["billing", "delivery"])].groupby("label").head(12)
-    classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=["[ Category: {mask} ] {text}"])
-    classifier.fit(few["text"], few["label"].map({"billing": "LABEL_0", "delivery": "LABEL_1"}))
-    assert {"delivery", "shipping"} & {word.lower() for word in classifier.report_["query_words"][1]}
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsys, precision):
+    rows = tickets.assign(label=tickets["label"].map({"billing": "LABEL_0", "delivery": "LABEL_1"})).dropna()
+    few, patterns = rows.groupby("label").head(12), ["[ Category: {mask} ] {text}"]
+    classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=patterns, precision=precision)
+    classifier.fit(few["text"], few["label"])
+    billing, delivery = classifier.report_["query_words"]
+    assert "Payments" in billing and "Travel" in delivery
+    if precision == "fp32":  # it nearly ties with the next word, and int8 swaps them
+        assert "Shipping" in delivery
+    rest = rows.drop(few.index)
+    assert classifier.score(rest["text"], rest["label"]) > 0.9
     assert "Words for LABEL_1: " in capsys.readouterr().err
 
 

@@ -204,9 +204,10 @@ def test_an_interrupted_fit_reads_no_text_twice(run, tiny, tmp_path, monkeypatch
     read, compute, command = [], Backbone._run, f"train train.csv --unlabeled pool.jsonl --model {tiny} --out"
 
     def counted(self, prompts, *rest):
-        if stop and read:
-            raise KeyboardInterrupt
-        read.append(len(prompts))
+        if self.cache is not None:  # int8 reads a sample of its own as it loads
+            if stop and read:
+                raise KeyboardInterrupt
+            read.append(len(prompts))
         return compute(self, prompts, *rest)
 
     monkeypatch.setattr(Backbone, "_run", counted)
