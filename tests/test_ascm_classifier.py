@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from acat_ascm import ASCMClassifier
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.classifier import PlainClassifier
+from acat_ascm.core.device import choose_compute
 from acat_ascm.core.tiny import TOPICS, toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
@@ -94,7 +95,7 @@ def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsy
     classifier.fit(few["text"], few["label"])
     billing, delivery = classifier.report_["query_words"]
     assert "Payments" in billing and "Travel" in delivery
-    if precision == "fp32":  # it nearly ties with the next word, and int8 swaps them
+    if choose_compute(precision=precision).precision != "int8":  # which swaps it with a nearly tied word
         assert "Shipping" in delivery
     rest = rows.drop(few.index)
     assert classifier.score(rest["text"], rest["label"]) > 0.9

@@ -204,7 +204,8 @@ def test_an_interrupted_fit_reads_no_text_twice(run, tiny, tmp_path, monkeypatch
     read, compute, command = [], Backbone._run, f"train train.csv --unlabeled pool.jsonl --model {tiny} --out"
 
     def counted(self, prompts, *rest):
-        if self.cache is not None:  # int8 reads a sample of its own as it loads
+        calibrating = self.compute.precision == "int8" and self.layers is self.parts.layers  # on a sample of its own
+        if not calibrating:
             if stop and read:
                 raise KeyboardInterrupt
             read.append(len(prompts))
