@@ -6,6 +6,8 @@ unexport PYTHONDONTWRITEBYTECODE
 METADATA := settings.ini setup.py pyproject.toml constraints.txt
 # The tests' tiny models gain nothing from a second thread, so each core gets a process of its own.
 ONE_THREAD := OMP_NUM_THREADS=1
+# With this limit `auto` chooses fp32 on any CPU, as tests/conftest.py has it do. int8 is tested apart, with no limit.
+FP32 := ONEDNN_MAX_CPU_ISA=AVX2
 # The tutorials train real models, so tests/test_tutorials.py runs them with a tiny one.
 NOTEBOOKS := --n-workers 0 --skip-folder-re "^[_.]|^tutorials$$"
 
@@ -15,8 +17,9 @@ demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
 
 test: .venv/.dev  ## Everything that must hold before a commit
-	$(ONE_THREAD) $(MAKE) --no-print-directory --jobs 2 check notebooks
-	$(ONE_THREAD) $(BIN)/pytest -q -m "not (slow or site or install)" --numprocesses 2 --dist worksteal
+	$(ONE_THREAD) $(FP32) $(MAKE) --no-print-directory --jobs 2 check notebooks
+	$(ONE_THREAD) $(BIN)/pytest -q -m "not (slow or site or install)" --numprocesses 2 --dist worksteal --ignore tests/test_int8.py
+	ONEDNN_MAX_CPU_ISA=DEFAULT $(BIN)/pytest -q -m "not slow" tests/test_int8.py
 
 test-all: test  ## The same, then the slow tests: every family of pretrained backbone
 	$(BIN)/pytest -q -m slow

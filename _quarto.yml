@@ -2,7 +2,7 @@
 project:
   output-dir: _docs
 
-ipynb-filters: [../tools/page.py]
+ipynb-filters: [../tools/quarto_filter.py]
 
 format:
   html:
@@ -29,13 +29,13 @@ website:
           - tutorials/names.ipynb
           - tutorials/pairs.ipynb
           - tutorials/changing.ipynb
-          - experiments/reproduce.ipynb
+          - experiments/papers/reproduce.ipynb
       - section: Using it
         contents:
           - reference.ipynb
           - api/ascm.ipynb
           - api/acat.ipynb
-          - ascm/efforts.ipynb
+          - fewshot/efforts.ipynb
           - core/patterns.ipynb
           - data/readers.ipynb
           - data/files.ipynb
@@ -43,32 +43,22 @@ website:
           - core/device.ipynb
           - api/estimate.ipynb
           - api/explanation.ipynb
-          - api/page.ipynb
+          - api/html_report.ipynb
           - api/suggestions.ipynb
           - api/folder.ipynb
           - api/export.ipynb
-          - ascm/student.ipynb
+          - fewshot/student.ipynb
       - section: ASCM, the paper
         contents:
           - ascm/head.ipynb
-          - ascm/synonyms.ipynb
           - ascm/vectors.ipynb
-          - ascm/vocabulary.ipynb
+          - ascm/synonyms.ipynb
           - ascm/model.ipynb
-          - ascm/learner.ipynb
+          - ascm/fine_tuning.ipynb
           - ascm/stair.ipynb
           - ascm/distillation.ipynb
-          - ascm/recipe.ipynb
-      - section: ASCM, our additions
-        contents:
-          - ascm/choice.ipynb
-          - ascm/adaptation.ipynb
-          - ascm/clustering.ipynb
-          - ascm/regression.ipynb
-          - ascm/confidence.ipynb
-          - ascm/ratings.ipynb
-          - ascm/pairs.ipynb
-          - ascm/validation.ipynb
+          - ascm/method.ipynb
+          - ascm/settings.ipynb
       - section: aCat
         contents:
           - acat/prompt_encoder.ipynb
@@ -78,6 +68,27 @@ website:
           - acat/stages.ipynb
           - acat/anchors.ipynb
           - acat/settings.ipynb
+      - section: Our method
+        contents:
+          - fewshot/source.ipynb
+          - fewshot/mask_source.ipynb
+          - fewshot/evidence.ipynb
+          - fewshot/regression.ipynb
+          - fewshot/clustering.ipynb
+          - fewshot/confidence.ipynb
+          - fewshot/adaptation.ipynb
+          - fewshot/fusion.ipynb
+          - fewshot/ratings.ipynb
+          - fewshot/priors.ipynb
+          - fewshot/model.ipynb
+          - fewshot/validation.ipynb
+          - fewshot/problem.ipynb
+          - fewshot/names.ipynb
+          - fewshot/class_words.ipynb
+          - fewshot/pattern_search.ipynb
+          - fewshot/pairs.ipynb
+          - fewshot/english.ipynb
+          - fewshot/method.ipynb
       - section: Comparisons
         contents:
           - baselines/supervised.ipynb
@@ -88,7 +99,7 @@ website:
           - baselines/uda.ipynb
           - baselines/mixtext.ipynb
           - baselines/prefix.ipynb
-          - baselines/choice.ipynb
+          - baselines/multiple_choice.ipynb
           - baselines/peers.ipynb
       - section: Benchmarks
         contents:
@@ -129,6 +140,7 @@ website:
       - section: Inside the encoder
         contents:
           - core/architectures.ipynb
+          - core/attention.ipynb
           - core/backbone.ipynb
           - core/batching.ipynb
           - core/cache.ipynb
@@ -136,50 +148,69 @@ website:
           - core/encoder.ipynb
           - core/int8.ipynb
           - core/messages.ipynb
+          - core/pretrained.ipynb
           - core/prompts.ipynb
           - core/settings.ipynb
           - core/supervised.ipynb
           - core/tiny.ipynb
           - core/training.ipynb
+          - core/vocabulary.ipynb
+          - core/writing.ipynb
       - section: Inside the data
         contents:
-          - data/classes.ipynb
           - data/rows.ipynb
           - data/splits.ipynb
           - data/superglue.ipynb
           - data/tasks.ipynb
       - section: Inside the interface
         contents:
-          - public.ipynb
-          - cli.ipynb
+          - api/arguments.ipynb
           - api/card.ipynb
-          - api/commands.ipynb
           - api/estimator.ipynb
           - api/loading.ipynb
-          - api/onnx.ipynb
-          - api/runtime.ipynb
-          - api/stock.ipynb
+          - api/migration.ipynb
+          - api/storage.ipynb
+          - public.ipynb
+      - section: Inside the exports
+        contents:
+          - export/onnx_graph.ipynb
+          - export/runtime.ipynb
+          - export/transformers_export.ipynb
+      - section: Inside the commands
+        contents:
+          - cli/demo.ipynb
+          - cli/evaluate.ipynb
+          - cli/explain.ipynb
+          - cli/export.ipynb
+          - cli/inputs.ipynb
+          - cli/inspect.ipynb
+          - cli/main.ipynb
+          - cli/parser.ipynb
+          - cli/predict.ipynb
+          - cli/reproduce.ipynb
+          - cli/suggest.ipynb
+          - cli/train.ipynb
       - section: Inside the experiments
         contents:
-          - experiments/ascm.ipynb
-          - experiments/claims.ipynb
-          - experiments/command.ipynb
-          - experiments/drawing.ipynb
-          - experiments/few_shot.ipynb
-          - experiments/layouts.ipynb
-          - experiments/pages.ipynb
-          - experiments/protocol.ipynb
-          - experiments/records.ipynb
-          - experiments/results.ipynb
+          - experiments/benchmarks/timing.ipynb
+          - experiments/benchmarks/trial_rows.ipynb
+          - experiments/benchmarks/trial_runs.ipynb
+          - experiments/papers/ascm.ipynb
+          - experiments/papers/claims.ipynb
+          - experiments/papers/drawing.ipynb
+          - experiments/papers/layouts.ipynb
+          - experiments/papers/protocol.ipynb
+          - experiments/papers/report_files.ipynb
+          - experiments/papers/results.ipynb
+          - experiments/papers/scales.ipynb
+          - experiments/papers/smoke.ipynb
+          - experiments/papers/superglue.ipynb
+          - experiments/papers/variants.ipynb
+          - experiments/papers/words.ipynb
           - experiments/run_acat.ipynb
           - experiments/run_ascm.ipynb
-          - experiments/scales.ipynb
-          - experiments/smoke.ipynb
-          - experiments/speed.ipynb
-          - experiments/superglue.ipynb
-          - experiments/trials.ipynb
-          - experiments/variants.ipynb
-          - experiments/words.ipynb
-          - experiments/workers.ipynb
+          - experiments/runner/old_records.ipynb
+          - experiments/runner/records.ipynb
+          - experiments/runner/workers.ipynb
       - contributing.ipynb
       - credit.ipynb

@@ -1,3 +1,5 @@
+import os
+
 import datasets
 import pytest
 import torch
@@ -10,6 +12,8 @@ from acat_ascm.core.tiny import make_tiny_model
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 datasets.disable_progress_bars()
+# On any CPU, `auto` then chooses fp32, here and in the processes that tests start. Other precisions must be named.
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,6 @@ from sklearn.model_selection import GridSearchCV
 from acat_ascm import ASCMClassifier
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.classifier import PlainClassifier
-from acat_ascm.core.device import choose_compute
 from acat_ascm.core.tiny import TOPICS, toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
@@ -87,16 +86,13 @@ def test_a_real_model_learns_from_names_then_labels(tickets, tmp_path):
     np.testing.assert_allclose(alone, classifier.predict_proba(test["text"])[:20], atol=0.05)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "auto"])
-def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsys, precision):
+def test_names_that_mean_nothing_get_words_from_the_labelled_rows(tickets, capsys):
     rows = tickets.assign(label=tickets["label"].map({"billing": "LABEL_0", "delivery": "LABEL_1"})).dropna()
     few, patterns = rows.groupby("label").head(12), ["[ Category: {mask} ] {text}"]
-    classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=patterns, precision=precision)
+    classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=patterns)
     classifier.fit(few["text"], few["label"])
     billing, delivery = classifier.report_["query_words"]
-    assert "Payments" in billing and "Travel" in delivery
-    if choose_compute(precision=precision).precision != "int8":  # which swaps it with a nearly tied word
-        assert "Shipping" in delivery
+    assert "Payments" in billing and {"Travel", "Shipping"} <= set(delivery)
     rest = rows.drop(few.index)
     assert classifier.score(rest["text"], rest["label"]) > 0.9
     assert "Words for LABEL_1: " in capsys.readouterr().err
@@ -210,7 +206,7 @@ def test_cut_texts_are_reported_once(make, capsys):
 def test_more_classes_cost_no_more_encoder_passes(make, monkeypatch):
     run, passes = Backbone._run, []
     monkeypatch.setattr(
-        Backbone, "_run", lambda self, prompts, *rest: passes.append(len(prompts)) or run(self, prompts, *rest)
+        Backbone, "_run", lambda self, batch, *rest: passes.append(len(batch.prompts)) or run(self, batch, *rest)
     )
     texts, totals = [f"{text} {number}" for number, text in enumerate(POOL)], []
     for n_classes in (4, 100):
@@ -271,7 +267,9 @@ def test_a_mistake_is_named_before_a_model_loads(make, no_model, arguments, data
 @pytest.mark.parametrize(("joined", "passes"), [(True, 1), (False, 2)])
 def test_joined_patterns_read_the_pool_once_and_the_report_repeats_the_fit(make, monkeypatch, joined, passes):
     run, read, pool = Backbone._run, [], [f"{text} {number}" for number, text in enumerate(POOL)]
-    monkeypatch.setattr(Backbone, "_run", lambda self, some, *rest: read.append(len(some)) or run(self, some, *rest))
+    monkeypatch.setattr(
+        Backbone, "_run", lambda self, some, *rest: read.append(len(some.prompts)) or run(self, some, *rest)
+    )
     first = make(settings={"joined": joined}).fit(TEXTS, LABELS, pool)
     read.clear()
     again = make(settings={"joined": joined}, patterns=first.report_["patterns"]).fit(TEXTS, LABELS, pool)

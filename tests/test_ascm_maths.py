@@ -1,24 +1,17 @@
 "Each formula of ASCM against a computation that shares no code with it."
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from scipy.special import logsumexp, softmax
-from scipy.stats import entropy, multivariate_normal
-from sklearn.linear_model import Ridge
+from scipy.stats import entropy
 from transformers import AutoModelForMaskedLM
 
-from acat_ascm.ascm import adaptation
-from acat_ascm.ascm.adaptation import Anchor, Evidence, adapt
-from acat_ascm.ascm.clustering import cluster, gaussians
 from acat_ascm.ascm.distillation import distillation_loss
-from acat_ascm.ascm.efforts import FAST
 from acat_ascm.ascm.head import Head
 from acat_ascm.ascm.model import ASCM, ascm_loss, corrupt
-from acat_ascm.ascm.regression import regress
 from acat_ascm.ascm.stair import agreement, draw, round_sizes, stair_learning
 from acat_ascm.core.tiny import toy_texts
 from acat_ascm.core.training import seeded
@@ -40,11 +33,9 @@ def head_by_hand(head, states):
 
 
 def test_the_head():
-    head, states = random_head(6, 3), np.random.default_rng(0).normal(size=(5, 12))
+    head, states = random_head(6, 3), np.random.default_rng(0).normal(size=(5, 6))
     assert [tuple(weight.shape) for weight in head.parameters()] == [(6, 6), (6,), (3, 6)]
-    np.testing.assert_allclose(
-        head(torch.tensor(states).float()).detach(), head_by_hand(head, states[:, :6]), atol=1e-4
-    )
+    np.testing.assert_allclose(head(torch.tensor(states).float()).detach(), head_by_hand(head, states), atol=1e-4)
 
 
 def test_the_loss_is_cross_entropy_plus_the_mlm_loss_of_transformers(tiny, backbone):
@@ -139,53 +130,3 @@ def test_draws_follow_confidence():
 def test_unbalanced_draws_keep_the_predicted_shares():
     _, labels = draw(np.eye(2)[[0] * 90 + [1] * 10], 20, np.random.default_rng(0), balanced=False)
     assert np.bincount(labels).tolist() == [18, 2]
-
-
-@pytest.mark.parametrize("n", [9, 60])  # fewer rows than features, and more
-def test_the_regression_and_its_held_out_scores_equal_refitting(n):
-    rng, labels = np.random.default_rng(0), np.arange(n) % 3
-    features, scores = rng.normal(size=(n, 20)) / 4, np.eye(3)[labels] + rng.normal(size=(n, 3))
-    fit = regress(features, scores, labels)
-    residuals, ridge = np.eye(3)[labels] - 1 / 3 - fit.trust * scores, Ridge(fit.ridge, fit_intercept=False)
-    np.testing.assert_allclose(fit.weights, ridge.fit(features, residuals).coef_.T, atol=1e-9)
-    for row in range(n):
-        others = ridge.fit(np.delete(features, row, 0), np.delete(residuals, row, 0))
-        np.testing.assert_allclose(fit.held_out[row], others.predict(features[[row]])[0] + fit.trust * scores[row])
-
-
-def test_the_gaussians_give_the_posterior_of_scipy():
-    labels = np.arange(90) % 3
-    points = np.random.default_rng(0).normal(size=(90, 4)) + np.eye(4)[labels]
-    means = np.stack([points[labels == label].mean(0) for label in range(3)])
-    covariance = np.cov((points - means[labels]).T, bias=True)
-    expected = softmax(np.stack([multivariate_normal(mean, covariance).logpdf(points) for mean in means], 1), 1)
-    weights, offsets = gaussians(points, np.eye(3)[labels])
-    np.testing.assert_allclose(softmax(points @ weights + offsets, 1), expected, atol=2e-3)
-
-
-def made_up_evidence(shares):
-    rng = np.random.default_rng(0)
-    truth = np.r_[np.arange(15) % 3, rng.choice(3, 600, p=shares)]
-    states = 5 + 0.6 * rng.normal(size=(3, 32))[truth] + rng.normal(size=(615, 32))
-    return Evidence(states[:15], truth[:15], states[15:], {}, np.ones(3, bool)), truth[15:]
-
-
-def test_adaptation_folds_into_the_head_exactly(monkeypatch):
-    monkeypatch.setattr(adaptation, "gains", lambda *_: (0.25, 0.5))
-    head, (evidence, _) = random_head(16, 3), made_up_evidence([1 / 3] * 3)
-    anchor = Anchor(head, evidence, evidence.seen.mean(0), FAST)
-    weights, offsets = cluster(anchor.features, anchor.logits, FAST.components)
-    expected = (anchor.logits / 4 + (anchor.features @ weights + offsets) / 2)[15:]
-    adapt(head, evidence, FAST)
-    assert anchor.regression.trust > 0
-    np.testing.assert_allclose(head(torch.tensor(evidence.pool).float()).detach(), expected, atol=1e-3)
-
-
-@pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.7, 0.2, 0.1], [0.9, 0.05, 0.05]])
-def test_a_pool_helps_however_skewed(shares):
-    evidence, truth = made_up_evidence(shares)
-    accuracies = []
-    for pool in (evidence.pool[:0], evidence.pool):
-        adapt(head := random_head(16, 3), replace(evidence, pool=pool), FAST)
-        accuracies.append((head(torch.tensor(evidence.pool).float()).argmax(1).numpy() == truth).mean())
-    assert accuracies[1] > accuracies[0]

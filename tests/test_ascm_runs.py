@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 from gensim import downloader
 
+from acat_ascm import ASCMClassifier
+from acat_ascm.ascm import method as ascm_method
+from acat_ascm.ascm.model import ASCM
 from acat_ascm.core.messages import InputError
-from acat_ascm.experiments import ascm, variants
-from acat_ascm.experiments.ascm import ascm_data, run_ascm
-from acat_ascm.experiments.protocol import Exam, Request, protocol_rows, synonym_source
-from acat_ascm.experiments.smoke import materials
+from acat_ascm.core.tiny import toy_texts
+from acat_ascm.experiments.papers import ascm, variants
+from acat_ascm.experiments.papers.ascm import ascm_data, run_ascm
+from acat_ascm.experiments.papers.protocol import Exam, Request, protocol_rows, synonym_source
+from acat_ascm.experiments.papers.smoke import materials
 
 SHORT = {"steps": 12, "stair_steps": 6, "distil_steps": 4, "rounds": 1, "mlm_weight": 0, "synonym_epochs": 10}
 SHORT |= {"rate": 2e-3, "head_rate": 2e-3, "synonym_rate": 1e-3}
@@ -24,7 +28,7 @@ def results(folder, **changes):
 
 
 def test_the_pool_is_balanced_and_apart_from_the_labelled_and_development_rows(monkeypatch):
-    from acat_ascm.experiments import protocol
+    from acat_ascm.experiments.papers import protocol
 
     table = protocol._table("ag_news", "train", materials(None, None)[1])
     monkeypatch.setattr(protocol, "_table", lambda *_: table.assign(a=table.index))
@@ -38,8 +42,8 @@ def test_the_pool_is_balanced_and_apart_from_the_labelled_and_development_rows(m
 
 @pytest.mark.parametrize(("method", "blind"), [("ascm+sl", True), ("ascm+ipet", True), ("oracle", False)])
 def test_only_the_oracle_is_changed_by_the_test_labels(method, blind, tmp_path, monkeypatch):
-    taught, teach = [], variants.train_student
-    monkeypatch.setattr(variants, "train_student", lambda *given: (taught.append(given[2]), teach(*given))[1])
+    taught, teach = [], variants.final_classifier
+    monkeypatch.setattr(variants, "final_classifier", lambda *given: (taught.append(given[2]), teach(*given))[1])
     results(tmp_path / "honest", method=method)
     score = Exam.score
     monkeypatch.setattr(Exam, "score", lambda *given: 1 - score(*given))
@@ -73,11 +77,22 @@ def test_each_ablation_lacks_its_part(tmp_path, monkeypatch):
     monkeypatch.setattr(variants, "pattern_models", lambda name, *rest: made.setdefault(name, make(name, *rest)))
     for method in ("ascm", "no-scm", "baseline"):
         results(tmp_path, method=method, n_patterns=1)
-    monkeypatch.setattr(variants, "initial_head", None)
+    monkeypatch.setattr(variants, "initial_learners", None)
     monkeypatch.setattr(ascm, "synonym_source", None)
     results(tmp_path, method="no-si", n_patterns=1)
     assert [len(made[name][0].head.scm) for name in ("ascm", "no-scm", "no-si")] == [3, 0, 3]
     assert made["baseline"][0].arguments["words"] == ["World", "Sports", "Business", "Tech"]
+
+
+@pytest.mark.filterwarnings("ignore:No text in the pool")
+def test_the_tables_and_the_paper_effort_call_one_function(tiny, tmp_path, monkeypatch):
+    stairs, climb = [], ascm_method.stair_learning
+    monkeypatch.setattr(ascm_method, "stair_learning", lambda *given: stairs.append(given[3:]) or climb(*given))
+    results(tmp_path)
+    texts, labels = toy_texts(30)
+    classifier = ASCMClassifier(tiny, effort="paper", settings=SHORT | {"n_patterns": 2}, verbose=False)
+    assert isinstance(classifier.fit(texts, labels, texts)._network, ASCM)
+    assert len(stairs) == 2 and stairs[0] == stairs[1]
 
 
 def test_the_data_fingerprint_follows_the_files_that_a_run_reads(tmp_path):

@@ -3,7 +3,6 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM
 
-from acat_ascm.ascm.model import ASCM
 from acat_ascm.core.architectures import FAMILIES
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.batching import Batch
@@ -12,6 +11,7 @@ from acat_ascm.core.encoder import Encoder
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
+from acat_ascm.fewshot.mask_source import MaskSource
 
 FP32 = choose_compute("cpu", "fp32")
 SLOW = ["google-bert/bert-base-cased", "distilbert/distilbert-base-uncased", "answerdotai/ModernBERT-base"]
@@ -48,6 +48,17 @@ def test_pretrained_models_give_the_logits_of_transformers(name):
     assert_equals_transformers(name, 5e-3)
 
 
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert"])
+def test_a_sentence_encoder_gives_the_mean_state_of_transformers(family, tmp_path):
+    (reference := AutoModel.from_pretrained(make_tiny_model(tmp_path, family))).save_pretrained(tmp_path)
+    backbone, rows = Backbone(tmp_path, FP32, headless=True), [{"text": "rain and wind " * n} for n in (1, 30, 4)]
+    prompts = backbone.template(parse_pattern("{text}", 0), 128)(rows)
+    expected = torch.stack([reference(torch.tensor([prompt.ids]))[0][0].mean(0) for prompt in prompts])
+    with backbone.caching():
+        for layers in (0, 0, 1, None):  # the second is read from the cache
+            torch.testing.assert_close(Encoder(backbone, layers).mean_states(prompts), expected, atol=1e-4, rtol=0)
+
+
 def test_a_prefix_acts_as_more_tokens_in_attention(backbone):
     [prompt] = backbone.template(parse_pattern("{mask} {text}"), 32)([{"text": "rain and wind"}])
     layer, n = backbone.layers[0], len(prompt.ids)
@@ -58,7 +69,7 @@ def test_a_prefix_acts_as_more_tokens_in_attention(backbone):
     torch.testing.assert_close(layer(hidden, Batch([prompt], FP32.device), None, prefix), expected)
 
 
-@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert"])
 @pytest.mark.parametrize("prefixed", [False, True])
 def test_attention_with_next_to_no_dropout_equals_attention_without(family, prefixed, tmp_path):
     never = dict.fromkeys(["attention_probs_dropout_prob", "attention_dropout"], 1e-12)
@@ -79,7 +90,8 @@ def test_the_summary_is_the_mean_state_below_the_last_layer(tiny, backbone):
 
 
 def test_each_gap_of_a_joined_prompt_has_its_own_state_and_its_texts_summary(tiny, backbone):
-    model, reference = ASCM(backbone, "{mask} {text} is {mask}", 2, 0, 32), AutoModelForMaskedLM.from_pretrained(tiny)
+    model = MaskSource(backbone, "{mask} {text} is {mask}", 2, 0, 32)
+    reference = AutoModelForMaskedLM.from_pretrained(tiny)
     prompts = model.prompts([{"text": "rain and wind"}, {"text": "soup"}])
     for prompt, read in zip(prompts, model.read(prompts), strict=True):
         *_, below, last = reference(torch.tensor([prompt.ids]), output_hidden_states=True).hidden_states

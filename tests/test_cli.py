@@ -203,13 +203,11 @@ def test_past_the_limits(run, no_model, tmp_path):
 def test_an_interrupted_fit_reads_no_text_twice(run, tiny, tmp_path, monkeypatch):
     read, compute, command = [], Backbone._run, f"train train.csv --unlabeled pool.jsonl --model {tiny} --out"
 
-    def counted(self, prompts, *rest):
-        calibrating = self.compute.precision == "int8" and self.layers is self.parts.layers  # on a sample of its own
-        if not calibrating:
-            if stop and read:
-                raise KeyboardInterrupt
-            read.append(len(prompts))
-        return compute(self, prompts, *rest)
+    def counted(self, batch, *rest):
+        if stop and read:
+            raise KeyboardInterrupt
+        read.append(len(batch.prompts))
+        return compute(self, batch, *rest)
 
     monkeypatch.setattr(Backbone, "_run", counted)
     totals = []

@@ -15,15 +15,16 @@ from acat_ascm import ASCMClassifier, load
 from acat_ascm.acat.answers import VerbalizedACat
 from acat_ascm.acat.corrector import slot_states
 from acat_ascm.api.export import replacing_folder
-from acat_ascm.api.onnx import Graph
-from acat_ascm.api.runtime import Classifier, as_array
-from acat_ascm.ascm.model import ASCM
 from acat_ascm.cli import main
 from acat_ascm.core.architectures import FAMILIES
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
+from acat_ascm.export.onnx_graph import Graph
+from acat_ascm.export.runtime import Classifier, as_array
+from acat_ascm.fewshot.mask_source import MaskSource
+from acat_ascm.fewshot.model import Fused
 
 STORED = Path(__file__).parent / "stored"
 TEXTS = [*toy_texts(12)[0], "", "rain " * 300, "Fill in the [MASK] {mask} [SEP]", "snow"]
@@ -37,7 +38,7 @@ def assert_same_answers(network, rows):
     prompts = network.eval().prompts(rows)
     expected = network(prompts).softmax(1)
     assert expected.std(0).max() > 1e-3
-    torch.testing.assert_close(Graph(network)(torch.from_numpy(as_array(prompts))), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(Graph(network)([torch.from_numpy(as_array(prompts))]), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["fast", "paper", "acat", "ratings", "student"])
@@ -50,7 +51,7 @@ def test_the_graph_is_each_family_with_trained_layers(family, tmp_path):
     config = {"local_attention": 8} if family == "modernbert" else {}
     backbone = Backbone(make_tiny_model(tmp_path, family, **config), choose_compute("cpu", "fp32"))
     torch.manual_seed(0)
-    network = ASCM(backbone, "{mask} : {a} || {b} is {mask}", 3, 1, 64)
+    network = Fused([MaskSource(backbone, "{mask} : {a} || {b} is {mask}", 3, 1, 64)])
     for weight in network.weights().values():
         weight.data += 0.1 * torch.randn_like(weight)
     assert_same_answers(network, [{"a": text, "b": "soup"} for text in TEXTS])

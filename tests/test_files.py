@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 from acat_ascm.core.messages import InputError
 from acat_ascm.data.files import file_labels, label_column, text_columns
-from acat_ascm.data.readers import CHUNK, Source, read_chunks, read_table
+from acat_ascm.data.readers import CHUNK, InputFile, read_chunks, read_table
 from acat_ascm.data.writers import SUFFIXES, survey, write_chunks
 
 CLEAN = [("late, again", "delivery"), ("two\nlines", "None"), ("NA", "delivery"), ("007", None)]
@@ -24,7 +24,7 @@ CLEAN = [("late, again", "delivery"), ("two\nlines", "None"), ("NA", "delivery")
 
 def read(tmp_path, content, name="file.csv", **how):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_table(Source(tmp_path / name, **how))
+    table = read_table(InputFile(tmp_path / name, **how))
     label = label_column(table)
     [text] = text_columns(table, label=label)
     return list(zip(table[text], file_labels(table[label]))) if label else table[text].tolist()
@@ -174,7 +174,7 @@ def test_a_sheet_that_understates_its_size_loses_no_row(tmp_path):
 
 def converted(path, suffix):
     with (out := path.with_name(f"out{suffix}")).open("wb") as file:
-        write_chunks(file, suffix, survey(Source(path), suffix).fields, read_chunks(Source(path)))
+        write_chunks(file, suffix, survey(InputFile(path), suffix).fields, read_chunks(InputFile(path)))
     return out
 
 
@@ -183,7 +183,7 @@ def test_every_output_format_keeps_every_cell(suffix, tmp_path):
     rows = [["007", 'a "b"\n\x0b😀', "x", "y"], ["-5", "NA", "z", "w"]] * (CHUNK // 2 + 1)
     with (path := tmp_path / "in.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["id", "text", "", ""], *rows])
-    assert read_table(Source(converted(path, suffix))).to_numpy().tolist() == rows
+    assert read_table(InputFile(converted(path, suffix))).to_numpy().tolist() == rows
 
 
 def test_excel_output_has_strings_for_formulas_and_keeps_numbers_and_dates(tmp_path):
@@ -209,7 +209,7 @@ def test_parquet_output_keeps_its_inputs_types(tmp_path):
 def test_a_text_too_long_for_excel_is_refused_not_cut(tmp_path):
     (path := tmp_path / "in.txt").write_text("a" * 40_000)
     with pytest.raises(InputError, match="past Excel's limits"):
-        survey(Source(path), ".xlsx")
+        survey(InputFile(path), ".xlsx")
 
 
 def test_a_sheet_is_named_in_any_case_and_a_wrong_name_reads_no_other(tmp_path):

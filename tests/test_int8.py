@@ -1,6 +1,8 @@
 import pickle
+from importlib.resources import files
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -36,6 +38,26 @@ def test_a_classifier_learns_ignores_its_batch_and_pickles(tiny):
     together = classifier.predict_proba(texts)
     np.testing.assert_allclose(np.concatenate([classifier.predict_proba([t]) for t in texts]), together, atol=0.01)
     assert (pickle.loads(pickle.dumps(classifier)).predict_proba(texts) == together).all()
+
+
+def test_a_real_model_finds_words_for_numbered_classes_and_answers_as_in_fp32():
+    tickets = pd.read_csv(files("acat_ascm") / "data/tickets.csv")
+    rows = tickets.assign(label=tickets["label"].map({"billing": 0, "delivery": 1})).dropna()
+    few, patterns, answers = rows.groupby("label").head(12), ["[ Category: {mask} ] {text}"], []
+    for precision in ("int8", "fp32"):
+        classifier = ASCMClassifier("distilbert/distilroberta-base", patterns=patterns, precision=precision)
+        billing, delivery = classifier.fit(few["text"], few["label"]).report_["query_words"]
+        assert "Payments" in billing and "Travel" in delivery
+        answers.append(classifier.predict(rows["text"]))
+    assert np.mean(answers[0] == rows["label"]) > 0.9 and np.mean(answers[0] == answers[1]) > 0.95
+
+
+def test_a_later_fit_reads_nothing_but_the_calibration_sample(tiny, tmp_path, monkeypatch):
+    classifier, run, read = ASCMClassifier(tiny, precision="int8", cache=tmp_path, verbose=False), Backbone._run, []
+    classifier.fit(*toy_texts(30))
+    monkeypatch.setattr(Backbone, "_run", lambda self, *given: read.append(len(given[0].prompts)) or run(self, *given))
+    classifier.fit(*toy_texts(30))
+    assert read == [1]
 
 
 def test_rewritten_words_get_the_gradient_of_fp32(tiny):

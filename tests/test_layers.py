@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "acat_ascm"
-LAYERS = {"core": 0, "data": 1, "ascm": 2, "acat": 2, "baselines": 3, "api": 4, "experiments": 5}
+LAYERS = {"core": 0, "data": 1, "ascm": 2, "acat": 2, "fewshot": 3, "baselines": 4, "export": 5, "api": 6}
+LAYERS |= {"experiments.runner": 7, "experiments.papers": 8, "experiments.benchmarks": 8, "cli": 9}
 
 
 def imported(source, folder):
@@ -19,21 +20,26 @@ def imported(source, folder):
             names += [f"{module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-    found = {name.split(".")[1] for name in names if name.startswith("acat_ascm.")}
-    return {name if name in (*LAYERS, "cli") else "api" for name in found} - {folder}  # the public names are api's
+    ours = [f"{name.removeprefix('acat_ascm.')}." for name in names if name.startswith("acat_ascm.")]
+    found = {next((own for own in LAYERS if name.startswith(f"{own}.")), "api") for name in ours}  # or a public name
+    return found - {folder}
 
 
 def test_every_way_of_importing_is_seen():
     source = "from ..data import rows\nfrom . import x\nimport acat_ascm.acat.model\ndef f(): from .. import load"
     assert imported(source, "core") == {"data", "acat", "api"}
+    assert imported("from ..papers.scales import Run", "experiments.runner") == {"experiments.papers"}
 
 
 def test_every_folder_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/*.py")} == set(LAYERS)
+    modules = (path.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/*.py") if path.stat().st_size)
+    assert {".".join(path.parent.parts) for path in modules} == set(LAYERS)
 
 
 @pytest.mark.parametrize("folder", LAYERS)
 def test_imports_go_down(folder):
     allowed = {name for name, layer in LAYERS.items() if layer < LAYERS[folder]}
-    for path in (PACKAGE / folder).glob("*.py"):
+    if folder == "experiments.papers":
+        allowed -= {"fewshot", "api"}  # nothing of ours has a part in the papers' tables
+    for path in PACKAGE.joinpath(*folder.split(".")).glob("*.py"):
         assert imported(path.read_text(encoding="utf-8"), folder) <= allowed, path

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.ascm.adaptation import Evidence, adapt
-from acat_ascm.ascm.efforts import FAST
-from acat_ascm.ascm.head import Head
-from acat_ascm.ascm.ratings import Scale, fit_scale
 from acat_ascm.core.tiny import toy_texts
-from acat_ascm.data.classes import query_words, rating_ranks
+from acat_ascm.fewshot.efforts import FAST
+from acat_ascm.fewshot.evidence import Evidence
+from acat_ascm.fewshot.fusion import fuse
+from acat_ascm.fewshot.names import query_words, rating_ranks
+from acat_ascm.fewshot.ratings import RatingScale, fit_scale
+from acat_ascm.fewshot.source import Block, Source
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_which_classes_are_ratings(classes, words, expected):
 
 def test_with_no_labels_the_cuts_are_the_pools_quantiles():
     ranks, logits = np.array([2, 0, 3, 1]), np.random.default_rng(0).normal(size=(400, 4))
-    fit_scale(scale := Scale(ranks.tolist()), logits[:0], ranks[:0], logits, share=1)
+    fit_scale(scale := RatingScale(ranks.tolist()), logits[:0], ranks[:0], logits, share=1)
     places = torch.tensor(logits).softmax(1).numpy() @ ranks
     assert (ranks[scale(torch.tensor(logits).float()).argmax(1)] == places.argsort().argsort() // 100).all()
 
@@ -41,7 +42,7 @@ def test_labels_move_the_cuts():
     places = np.linspace(0, 1, 900)
     logits = np.log(np.c_[1 - places, 0 * places, places] + 1e-9)
     labels = np.searchsorted([0.2, 0.5], places)
-    fit_scale(scale := Scale([0, 1, 2]), logits, labels, logits, share=1)
+    fit_scale(scale := RatingScale([0, 1, 2]), logits, labels, logits, share=1)
     assert (scale(torch.tensor(logits).float()).argmax(1).numpy() == labels).mean() > 0.95
 
 
@@ -50,8 +51,8 @@ def test_only_an_even_pool_is_read_off_the_scale(shares, share):
     rng = np.random.default_rng(0)
     truth = np.r_[np.arange(30) % 3, rng.choice(3, 600, p=shares)]
     states = truth[:, None] * rng.normal(size=32) + rng.normal(size=(630, 32))
-    evidence = Evidence(states[:30], truth[:30], states[30:], {}, np.zeros(3, bool))
-    adapt(Head(16, 3), evidence, replace(FAST, components=4), scale := Scale([0, 1, 2]))
+    evidence = Evidence(Source([Block("made up", 32)], 3), states[:30], truth[:30], states[30:], {}, np.zeros(3, bool))
+    fuse([evidence], replace(FAST.fusion, components=4), scale := RatingScale([0, 1, 2]))
     assert scale.share == share
 
 

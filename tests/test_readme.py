@@ -10,12 +10,12 @@ import pytest
 
 from acat_ascm.cli import main
 from acat_ascm.core.tiny import toy_texts
-from acat_ascm.experiments.few_shot import trial_table
-from acat_ascm.experiments.layouts import REPORTS
-from acat_ascm.experiments.records import read_records
-from acat_ascm.experiments.results import Results
-from acat_ascm.experiments.speed import speedup
-from acat_ascm.experiments.trials import Trial
+from acat_ascm.experiments.benchmarks.timing import speedup
+from acat_ascm.experiments.benchmarks.trial_rows import Trial
+from acat_ascm.experiments.benchmarks.trial_runs import trial_table
+from acat_ascm.experiments.papers.layouts import REPORTS
+from acat_ascm.experiments.papers.results import Results
+from acat_ascm.experiments.runner.records import read_records
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")

@@ -2,29 +2,26 @@
 
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
-from acat_ascm.ascm.efforts import PAPER
 from acat_ascm.cli import main
 from acat_ascm.core.messages import InputError
-from acat_ascm.data.superglue import SUPERGLUE
-from acat_ascm.data.tasks import MNLI_SYNONYMS, TASKS, VERBALIZERS
-from acat_ascm.experiments import ascm, few_shot, superglue
-from acat_ascm.experiments.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.claims import Claim, claims_table, gains
-from acat_ascm.experiments.layouts import REPORTS, Cell, cells, published
-from acat_ascm.experiments.protocol import Request
-from acat_ascm.experiments.records import fingerprint, recorded
-from acat_ascm.experiments.reproduce import grid, survey
-from acat_ascm.experiments.results import Results, score_table, word_table
-from acat_ascm.experiments.scales import SCALES
-from acat_ascm.experiments.superglue import describe_superglue, run_superglue
-from acat_ascm.experiments.workers import notebook
+from acat_ascm.experiments.papers import ascm, superglue
+from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
+from acat_ascm.experiments.papers.claims import Claim, claims_table, paired_differences
+from acat_ascm.experiments.papers.layouts import REPORTS, Cell, cells, published
+from acat_ascm.experiments.papers.protocol import Request
+from acat_ascm.experiments.papers.reproduce import grid, survey
+from acat_ascm.experiments.papers.results import Results, score_table, word_table
+from acat_ascm.experiments.papers.scales import SCALES
+from acat_ascm.experiments.papers.superglue import describe_superglue, run_superglue
+from acat_ascm.experiments.runner.records import recorded
+from acat_ascm.experiments.runner.workers import notebook
 
 # Rows times columns, counted in the papers. Table 2 of aCat also has a column of means.
 PRINTED = {"ascm_table_1": 18 * 5, "ascm_table_2": 8 * 4, "ascm_table_3": 16 * 4, "ascm_table_5": 12 * 4}
@@ -102,17 +99,11 @@ def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
     ):
         for run, score in zip(SCALES["paper"].runs(Cell(method, task=task, labels=10)), scores):
             invent(tmp_path, run, {"accuracy": score, "mismatched": 0})
-    assert gains(Results("paper", tmp_path), Claim("", "ascm_table_1", "ASCM+SL", "iPET")) == pytest.approx([10, -5])
+    assert paired_differences(
+        Results("paper", tmp_path), Claim("", "ascm_table_1", "ASCM+SL", "iPET")
+    ) == pytest.approx([10, -5])
     table = claims_table(Results("paper", tmp_path), [Claim("", "ascm_table_1", "ASCM+SL", "iPET")])
     assert table["gain by task (pairs)"].tolist() == ["MNLI +2.5 (2)"]
-
-
-def test_what_a_record_leaves_unsaid_changes_only_with_a_version():
-    "A record names no published setting, pattern or word. If one changes a run, raise the versions, then this pin."
-    tasks = {name: [task.classes, task.patterns] for name, task in TASKS.items()}
-    glue = {name: [task.patterns, task.plain, task.verbalizer] for name, task in SUPERGLUE.items()}
-    unsaid = [asdict(PAPER), tasks, VERBALIZERS, MNLI_SYNONYMS, glue]
-    assert (ascm.VERSION, few_shot.VERSION, superglue.VERSION, fingerprint(unsaid)) == (1, 1, 1, "5b1a0b08c78a")
 
 
 @pytest.mark.parametrize("report", [report for report in REPORTS if "figure" not in report])

@@ -1,8 +1,10 @@
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
+from copy import copy, deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +63,40 @@ def test_stored_models_still_give_their_answers(name):
     expected = json.loads((STORED / "expected.json").read_text())
     loaded = load(STORED / name, model=STORED / "backbone", precision="fp32")
     np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected[name], atol=1e-4)
+
+
+# In a new process, so that nothing but the pickle itself has imported this package.
+UNPICKLE = """
+import lzma, pickle, sys, numpy, json, sklearn.base
+stored = pickle.loads(lzma.open(sys.argv[1]).read())
+for name, (model, expected) in stored.items():
+    assert sklearn.base.clone(model).get_params() == model.get_params()
+    if expected:
+        numpy.testing.assert_allclose(model.predict_proba(json.loads(sys.argv[2])), expected, atol=1e-4, err_msg=name)
+        model.explain("rain")
+        model.save(name)
+print(len(stored))
+"""
+
+
+@pytest.mark.parametrize(("version", "count"), [(1, 3), (2, 8)])
+def test_pickles_of_objects_open_without_their_backbones_folder(version, count, tmp_path):
+    "Never make these again either. Each holds classifiers of every kind, with their answers."
+    expected = json.loads((STORED / "expected.json").read_text())
+    line = [sys.executable, "-c", UNPICKLE, STORED / f"pickled-{version}.xz", json.dumps(expected["texts"])]
+    assert int(subprocess.check_output(line, cwd=tmp_path)) == count
+    saved = load(tmp_path / "fast", model=STORED / "backbone")
+    np.testing.assert_allclose(saved.predict_proba(expected["texts"]), expected["fast"], atol=1e-4)
+
+
+def test_a_pickle_names_its_backbone_and_no_class_but_the_estimator(tmp_path):
+    saved = ASCMClassifier(make_tiny_model(tmp_path / "tiny"), verbose=False).fit(TEXTS, LABELS)
+    pickled = pickle.dumps(saved)
+    assert pickled.count(b"acat_ascm") == 1 and len(pickled) < (tmp_path / "tiny/model.safetensors").stat().st_size / 5
+    again = pickle.loads(pickled)
+    shutil.rmtree(tmp_path / "tiny")
+    for twin in (again, copy(saved), deepcopy(saved)):
+        assert (twin.predict_proba(TEXTS) == saved.predict_proba(TEXTS)).all() and twin.report_ == saved.report_
 
 
 def test_a_backbone_may_move_but_not_change(tmp_path):

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from acat_ascm.data.superglue import SUPERGLUE
-from acat_ascm.experiments import superglue
-from acat_ascm.experiments.records import read_records
-from acat_ascm.experiments.smoke import make_smoke_data
-from acat_ascm.experiments.superglue import METHODS, PROMPTED, run_superglue
+from acat_ascm.experiments.papers import superglue
+from acat_ascm.experiments.papers.smoke import make_smoke_data
+from acat_ascm.experiments.papers.superglue import METHODS, PROMPTED, run_superglue
+from acat_ascm.experiments.runner.records import read_records
 
 SHORT = {"max_steps": 2, "period": 1, "repeats": 2, "rate": 1e-2, "weight_decay": 0}
 CELLS = [

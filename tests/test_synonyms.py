@@ -9,11 +9,12 @@ from gensim.models.fasttext import save_facebook_model
 from acat_ascm import ASCMClassifier
 from acat_ascm.ascm.synonyms import synonym_embeddings
 from acat_ascm.ascm.vectors import load_vectors
-from acat_ascm.ascm.vocabulary import Vocabulary
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import TOPICS, toy_texts
-from acat_ascm.data.classes import query_words
+from acat_ascm.core.vocabulary import Vocabulary
+from acat_ascm.fewshot.class_words import vocabulary_synonyms
+from acat_ascm.fewshot.names import query_words
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +89,7 @@ def test_names_of_several_tokens_stay_distinct(subwords, vocabulary):
         "unshipped",
         "unsubscribed",
     ]
-    synonyms = vocabulary.synonyms(query_words(names, [None] * len(names), pair=False), 20)
+    synonyms = vocabulary_synonyms(vocabulary, query_words(names, [None] * len(names), pair=False), 20)
     rows, classes = synonym_embeddings(vocabulary, synonyms, subwords)
     means = torch.stack([rows[classes == index].mean(0) for index in range(len(names))])
     assert torch.pdist(means).min() > 0.1

@@ -8,10 +8,10 @@ from sklearn.calibration import calibration_curve
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.core.tiny import toy_texts
-from acat_ascm.experiments import few_shot
-from acat_ascm.experiments.few_shot import run_trial, trial_table
-from acat_ascm.experiments.speed import linear_operations
-from acat_ascm.experiments.trials import Trial, calibration_error, trial_rows, trial_scores
+from acat_ascm.experiments.benchmarks import trial_runs
+from acat_ascm.experiments.benchmarks.timing import linear_operations
+from acat_ascm.experiments.benchmarks.trial_rows import Trial, calibration_error, trial_rows, trial_scores
+from acat_ascm.experiments.benchmarks.trial_runs import run_trial, trial_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TRIAL = Trial("ag_news", n_labelled=12, n_pool=200, n_scored=120)
@@ -65,11 +65,11 @@ def test_a_trial_runs_once_and_a_table_shows_only_todays_settings(data, tiny, tm
     trial = replace(TRIAL, n_labelled=200, changes={"synonym_epochs": 1})
     metrics = run_trial(trial, data, tmp_path, "a test", model=tiny)["results"]["metrics"]
     assert min(metrics["accuracy"], metrics["regression_accuracy"]) > 0.85
-    monkeypatch.setattr(few_shot, "ASCMClassifier", None)
+    monkeypatch.setattr(trial_runs, "ASCMClassifier", None)
     run_trial(trial, data, tmp_path, "a test", model=tiny)
     assert trial_table([trial], tmp_path)["accuracy"].tolist() == [100 * metrics["accuracy"]]
     assert trial_table([TRIAL], tmp_path).empty
-    monkeypatch.setattr(few_shot, "VERSION", -1)
+    monkeypatch.setattr(trial_runs, "VERSION", -1)
     assert trial_table([trial], tmp_path).empty
 
 

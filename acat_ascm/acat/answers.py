@@ -18,6 +18,7 @@ from torch.nn.functional import cross_entropy
 
 from .model import ACat
 from ..core.backbone import Backbone
+from ..core.batching import Prompts
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
 from ..core.prompts import Prompt
@@ -37,10 +38,10 @@ class VerbalizedACat(ACat):
         if len({frozenset(ids) for ids in self.answers if ids}) < len(verbalizer):
             raise InputError(f"This model's vocabulary can't tell the verbalizer's words apart: {list(verbalizer)}.")
 
-    def read(self, prompts: Sequence[Prompt]) -> Tensor:
+    def read(self, prompts: Prompts) -> Tensor:
         return self.mask_states(prompts)
 
-    def forward(self, prompts: Sequence[Prompt], keep: Tensor | None = None) -> Tensor:
+    def forward(self, prompts: Prompts, keep: Tensor | None = None) -> Tensor:
         return self.answer(self.mask_states(prompts, keep))
 
     def answer(self, states: Tensor) -> Tensor:

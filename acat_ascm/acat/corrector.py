@@ -6,7 +6,6 @@
 __all__ = ['State', 'Agents', 'slot_states', 'Corrector', 'greedy', 'policy_loss']
 
 # %% ../../nbs/acat/corrector.ipynb #bcb4fa7f
-from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -14,22 +13,23 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from ..core.backbone import Backbone
-from ..core.prompts import Prompt
+from ..core.batching import Prompts, as_batch
 
 # %% ../../nbs/acat/corrector.ipynb #b33e6c27
 State = Literal["mask+anchor", "anchor", "cls+anchor"]
 
 
 @torch.no_grad()
-def slot_states(backbone: Backbone, prompts: Sequence[Prompt], state: State) -> Tensor:
+def slot_states(backbone: Backbone, prompts: Prompts, state: State) -> Tensor:
     "`[prompts, slots, width]` for `anchor`, and otherwise twice as wide."
-    places = [(0, *prompt.words, *prompt.masks) for prompt in prompts]
-    hidden = backbone.parts.final_norm(backbone.states(prompts, backbone.depth, places))
-    each, n_slots = hidden.split([len(some) for some in places]), len(prompts[0].words)
-    anchors = torch.stack([own[1 : 1 + n_slots] for own in each])
+    batch = as_batch(prompts, backbone.compute.device)
+    layout, n_slots = batch.select("landmarks").layout, batch.select("words").layout.real.shape[1]
+    hidden = layout.pad(backbone.parts.final_norm(backbone.states(batch, backbone.depth, "landmarks")))
+    first, anchors, masks = hidden[:, 0], hidden[:, 1 : 1 + n_slots], hidden[:, 1 + n_slots :]
     if state == "anchor":
         return anchors
-    context = torch.stack([own[0] if state == "cls+anchor" else own[1 + n_slots :].mean(0) for own in each])
+    real = layout.real[:, 1 + n_slots :, None]  # prompts may differ in their number of masks
+    context = first if state == "cls+anchor" else (masks * real).sum(1) / real.sum(1)
     return torch.cat([context[:, None].expand_as(anchors), anchors], -1)
 
 # %% ../../nbs/acat/corrector.ipynb #dd3be29d

@@ -15,6 +15,7 @@ from torch import Tensor
 from .corrector import Agents, Corrector, State, greedy, slot_states
 from .prompt_encoder import EncoderKind, PromptEncoder, mix
 from ..core.backbone import Backbone
+from ..core.batching import Prompts, as_batch
 from ..core.classifier import Classifier
 from ..core.messages import InputError
 from ..core.prompts import Prompt, Truncation
@@ -62,18 +63,16 @@ class ACat(Classifier):
         return [self.backbone.tokenizer.decode([token]).strip() for token in self.template.word_ids]
 
     @torch.no_grad()
-    def decide(self, prompts: Sequence[Prompt]) -> Tensor:
+    def decide(self, prompts: Prompts) -> Tensor:
         "`[prompts, slots]`: True where a prompt keeps the word."
         if self.corrector is None:
-            return self.fixed.expand(len(prompts), -1)
+            return self.fixed.expand(as_batch(prompts, self.fixed.device).layout.real.shape[0], -1)
         return greedy(self.corrector(slot_states(self.backbone, prompts, self.state)))
 
-    def mask_states(self, prompts: Sequence[Prompt], keep: Tensor | None = None) -> Tensor:
+    def mask_states(self, prompts: Prompts, keep: Tensor | None = None) -> Tensor:
         "The gaps' states, under the actions `keep`, or else under the model's own."
         actions, pseudo = self.decide(prompts) if keep is None else keep, self.prompt_encoder()
-        return self.encoder.mask_states(
-            prompts, rewrite=lambda words, batch: mix(words, batch, prompts, pseudo, actions)
-        )
+        return self.encoder.mask_states(prompts, rewrite=lambda words, batch: mix(words, batch, pseudo, actions))
 
     def losses(self, prompts: Sequence[Prompt], labels: Sequence[int], keep: Tensor | None = None) -> Tensor:
         "Each prompt's loss, under the actions `keep`, or else under the model's own."

@@ -6,14 +6,12 @@
 __all__ = ['EncoderKind', 'PromptEncoder', 'mix']
 
 # %% ../../nbs/acat/prompt_encoder.ipynb #bba0f8b4
-from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from ..core.batching import Batch
-from ..core.prompts import Prompt
 
 # %% ../../nbs/acat/prompt_encoder.ipynb #4d0dd5c4
 EncoderKind = Literal["lstm", "mlp"]
@@ -34,7 +32,7 @@ class PromptEncoder(nn.Module):
         return self.mlp(self.lstm(self.vectors)[0] if self.lstm else self.vectors)  # [slots, width]
 
 # %% ../../nbs/acat/prompt_encoder.ipynb #ece39ff9
-def mix(words: Tensor, batch: Batch, prompts: Sequence[Prompt], pseudo: Tensor, keep: Tensor) -> Tensor:
+def mix(words: Tensor, batch: Batch, pseudo: Tensor, keep: Tensor) -> Tensor:
     "The packed embeddings `words`, with `pseudo` tokens at the slots where `keep`, `[prompts, slots]`, is False."
-    slots = batch.select([prompt.words for prompt in prompts]).index.view_as(keep)
+    slots = batch.select("words").index.view_as(keep)
     return words.index_put((slots,), torch.where(keep[..., None], words[slots], pseudo))

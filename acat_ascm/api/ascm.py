@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['ASCMClassifier']
 
-# %% ../../nbs/api/ascm.ipynb #5e73aca9
-import os
+# %% ../../nbs/api/ascm.ipynb #b12fa526
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -14,87 +13,51 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from gensim.models import KeyedVectors
 
+from .arguments import class_queries, named_classes, read_examples, thesaurus
 from .estimate import estimate
-from .estimator import PromptClassifier, as_words, read_examples, to_json
+from .estimator import PromptClassifier
+from .storage import to_json
 from .suggestions import doubts
-from ..ascm.choice import default_patterns
-from ..ascm.efforts import EFFORTS, Effort
-from ..ascm.recipe import Fitted, Recipe, Source, fit_ascm
-from ..ascm.vectors import Words, load_vectors, train_vectors
-from ..core.backbone import DEFAULT_MODEL, Backbone
-from ..core.device import choose_compute
+from ..core.backbone import Backbone, caching
+from ..core.device import Compute, choose_compute
 from ..core.messages import InputError, listed, say, verbosity
-from ..core.settings import override
+from ..core.pretrained import DEFAULT_MODEL
+from ..core.settings import flat, override
 from ..core.training import seeded
-from ..data.classes import is_pair, query_words
-from ..data.rows import Examples, Label, as_labels
+from ..data.rows import Label
+from ..fewshot.efforts import EFFORTS
+from ..fewshot.method import Fitted, fit_fewshot
+from ..fewshot.names import is_pair
+from ..fewshot.problem import Problem
+from ..fewshot.source import Source
 
-# %% ../../nbs/api/ascm.ipynb #dac331af
-def _named_classes(classes: Any) -> dict[Label, str | None]:
-    "Each class that `classes` names, with its query words if it gives them."
-    if isinstance(classes, Mapping):
-        return {key: None if words is None else " ".join(as_words(words, key)) for key, words in classes.items()}
-    return {} if classes is None else dict.fromkeys(label for label in as_labels(classes) if label is not None)
-
-
-def _source(source: Any, examples: Examples, seed: int) -> Source:
-    if isinstance(source, Mapping):
-        if unknown := [label for label in source if label not in examples.classes]:
-            raise InputError(
-                f"There are synonyms for {listed(unknown)}, and the classes are {listed(examples.classes)}."
-            )
-        return [as_words(source[label], label) if label in source else [] for label in examples.classes]
-    if isinstance(source, KeyedVectors):
-        return source
-    if source in (None, "vocabulary"):
-        return None
-    if source in ("cbow", "skip-gram"):
-        texts = [" ".join(row.values()) for row in examples.rows + examples.pool]
-        return train_vectors(texts, source == "skip-gram", seed % 2**32)
-    if isinstance(source, str | os.PathLike) and Path(source).is_file():
-        return load_vectors(Path(source))
-    raise InputError(f"The synonyms {source!r} are not a file of word vectors, 'vocabulary', 'cbow' or 'skip-gram'.")
-
-
-def _queries(examples: Examples, named: dict[Label, str | None], sources: Sequence[Source], pair: bool) -> Words:
-    queries = query_words(examples.classes, [named.get(label) for label in examples.classes], pair)
-    for manual in (source for source in sources if isinstance(source, list)):
-        queries = [words or listed_words[:1] for words, listed_words in zip(queries, manual)]
-    labelled = set(examples.labels)
-    if blank := [label for index, label in enumerate(examples.classes) if not queries[index] and index not in labelled]:
-        raise InputError(
-            f"The classes {listed(blank)} have no labelled row and no word in their names: give them query words."
-        )
-    return queries
-
-# %% ../../nbs/api/ascm.ipynb #3d6a2664
-def _report(fitted: Fitted, examples: Examples, effort: Effort) -> dict[str, Any]:
-    counts = np.bincount(fitted.pool_logits.argmax(1), minlength=len(examples.classes))
+# %% ../../nbs/api/ascm.ipynb #db21c13f
+def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
+    examples, trained, wording = problem.examples, fitted.trained, fitted.wording
+    counts = np.bincount(trained.pool_logits.argmax(1), minlength=problem.n_classes)
     shares, judged = (counts / counts.sum()).tolist() if counts.any() else None, None
     if shares:
-        say(
-            "The pool's predicted shares: "
-            + ", ".join(f"{c} {share:.0%}" for c, share in zip(examples.classes, shares))
-        )
+        say("The pool's predicted shares: " + ", ".join(f"{c} {own:.0%}" for c, own in zip(examples.classes, shares)))
     if fitted.held_out is not None:
-        of = "the teacher" if fitted.model.headless else "the model"
+        of = "the teacher" if trained.model.headless else "the model"
         right = int(np.sum(fitted.held_out.argmax(1) == examples.labels))
-        judged = estimate(right, len(examples.rows), of + " before fine-tuning" * (effort.layers != 0))
+        judged = estimate(
+            right, len(examples.rows), of + " before fine-tuning" * (problem.effort.ascm.model.layers != 0)
+        )
     return {
-        "settings": {key: to_json(value) for key, value in asdict(effort).items()},
-        "patterns": fitted.patterns,
-        "query_words": fitted.queries,
-        "synonyms": fitted.synonyms,
-        "lessons": [asdict(lesson) for lesson in fitted.lessons],
+        "settings": {key: to_json(value) for key, value in flat(problem.effort).items()},
+        "patterns": [pattern for members in wording.prompts.values() for pattern in members],
+        "query_words": wording.queries,
+        "synonyms": wording.synonyms,
+        "lessons": [asdict(lesson) for lesson in trained.lessons],
         "pool_shares": shares,
         "student_agreement": fitted.agreement,
         "estimate": judged,
         "doubts": {} if fitted.held_out is None else doubts(examples.rows, examples.labels, fitted.held_out),
     }
 
-# %% ../../nbs/api/ascm.ipynb #4cbb9ab8
+# %% ../../nbs/api/ascm.ipynb #a62eae05
 class ASCMClassifier(PromptClassifier):
     "Classifies a text by what a masked language model would put in a gap beside it."
 
@@ -120,33 +83,34 @@ class ASCMClassifier(PromptClassifier):
         self.synonyms, self.settings, self.device, self.precision = synonyms, settings, device, precision
         self.student, self.cache, self.seed, self.verbose = student, cache, seed, verbose
 
+    def _extra_sources(self, problem: Problem, compute: Compute) -> list[Source]:
+        "The sources beside the mask. A subclass may add its own."
+        return []
+
     def fit(self, X: Any = None, y: Any = None, unlabeled: Any = None) -> Self:
         "Learn from texts `X` with labels `y`, and from `unlabeled` texts. Either may be left out."
         if self.effort not in ("auto", *EFFORTS):
             raise InputError(f"The effort {self.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
         with verbosity(self.verbose):
-            seed, named = self._checked_seed(), _named_classes(self.classes)
+            seed, named = self._checked_seed(), named_classes(self.classes)
             given = [] if self.patterns is None else np.ravel(self.patterns).tolist()
             examples, fields = read_examples(X, y, unlabeled, given, list(named))
             pair = is_pair(fields, examples.classes)
             name = ("tuned" if pair else "fast") if self.effort == "auto" else self.effort
             effort, compute = override(EFFORTS[name], self.settings), choose_compute(self.device, self.precision)
             several = self.synonyms if isinstance(self.synonyms, list | tuple) else [self.synonyms]
-            sources = [_source(source, examples, seed) for source in several or [None]]
-            queries = _queries(examples, named, sources, pair)
+            thesauri = [thesaurus(own, examples, seed) for own in several or [None]]
+            problem = Problem(examples, fields, pair, class_queries(examples, named, thesauri, pair), effort)
             if self.student is not None and not (examples.pool and effort.max_pool != 0):
                 raise InputError("A student learns from a pool, and there is none: give some unlabelled texts.")
             say(f"Effort {name}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
 
-            backbone = Backbone(self.model, compute)
+            backbone, others = Backbone(self.model, compute), self._extra_sources(problem, compute)
             small = None if self.student is None else Backbone(self.student, compute, headless=True)
-            with seeded(seed) as rng, backbone.caching(self.cache):
-                recipe, patterns = Recipe(backbone, examples, effort, rng), given or default_patterns(fields, pair)
-                fitted = fit_ascm(recipe, queries, patterns, len(given) or effort.n_patterns, sources, small)
-
-            report: dict[str, Any] = {"effort": name} | _report(fitted, examples, effort)
-            self._adopt(fitted.model, examples.classes, report)
-            self._say_cut(sum(prompt.cut for prompt in fitted.model.prompts(examples.rows + recipe.examples.pool)))
-        if unseen := [label for label, share in zip(examples.classes, report["pool_shares"] or ()) if not share]:
+            with seeded(seed) as rng, caching([backbone, *(own.backbone for own in others)], self.cache):
+                fitted = fit_fewshot(problem, backbone, rng, given, thesauri, others, small)
+            self._adopt(fitted.trained.model, examples.classes, {"effort": name} | _report(fitted, problem))
+            self._say_cut(fitted.rows_cut)
+        if unseen := [label for label, share in zip(examples.classes, self.report_["pool_shares"] or ()) if not share]:
             warnings.warn(f"No text in the pool was predicted to be {listed(unseen)}.", stacklevel=2)
         return self

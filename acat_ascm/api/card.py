@@ -13,7 +13,7 @@ from typing import Any
 
 from huggingface_hub import ModelCardData
 
-from .folder import write_atomically
+from ..core.writing import write_atomically
 
 # %% ../../nbs/api/card.ipynb #15b46120
 MARK = "<!-- Written by acat-ascm. Remove this line to keep your edits when the model is saved again. -->"

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
-from .efforts import Effort
+from .settings import ASCMSettings
 from ..core.batching import shuffled
 from ..core.classifier import Classifier
 from ..core.prompts import Prompt
@@ -29,14 +29,16 @@ def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> T
     )
 
 # %% ../../nbs/ascm/distillation.ipynb #f8a15878
-def _capped(ensemble: np.ndarray, effort: Effort, rng: np.random.Generator) -> list[int]:
-    cap = effort.batch_size * effort.distil_steps // ensemble.shape[1] + 1 if effort.balanced else None
+def _capped(ensemble: np.ndarray, settings: ASCMSettings, rng: np.random.Generator) -> list[int]:
+    texts = settings.fine_tuning.batch_size * settings.distillation.distil_steps
+    cap = texts // ensemble.shape[1] + 1 if settings.stair.balanced else None
     labels = ensemble.argmax(1)
     return [row for label in np.unique(labels) for row in rng.permutation(np.flatnonzero(labels == label))[:cap]]
 
 
-def distillation_steps(n_pool: int, effort: Effort) -> int:
-    return min(effort.distil_steps, effort.distil_epochs * math.ceil(n_pool / effort.batch_size))
+def distillation_steps(n_pool: int, settings: ASCMSettings) -> int:
+    epoch = math.ceil(n_pool / settings.fine_tuning.batch_size)
+    return min(settings.distillation.distil_steps, settings.distillation.distil_epochs * epoch)
 
 
 def distil(
@@ -45,22 +47,23 @@ def distil(
     ensemble: np.ndarray,  # [pool, classes]
     labelled: Sequence[Prompt],
     labels: Sequence[int],
-    effort: Effort,
+    settings: ASCMSettings,
     rng: np.random.Generator,
 ) -> None:
     "Train `student` on the ensemble's logits for the pool, and on the labels."
-    compute, rows = student.backbone.compute, _capped(ensemble, effort, rng)
+    compute, rows = student.backbone.compute, _capped(ensemble, settings, rng)
+    own, tuning = settings.distillation, settings.fine_tuning
     teacher = torch.tensor(ensemble, dtype=torch.float32, device=compute.device)
     gold, gold_batches = torch.tensor(labels, device=compute.device), shuffled(len(labels), 1, rng)
 
     def loss(batch: list[int]) -> Tensor:
         batch = [rows[index] for index in batch]
-        total = distillation_loss(student([pool[row] for row in batch]), teacher[batch], effort.temperature)
-        if labelled and effort.label_weight:
+        total = distillation_loss(student([pool[row] for row in batch]), teacher[batch], own.temperature)
+        if labelled and own.label_weight:
             some = [row for [row] in islice(gold_batches, min(len(batch), len(labels)))]
-            total = total + effort.label_weight * cross_entropy(student([labelled[row] for row in some]), gold[some])
+            total = total + own.label_weight * cross_entropy(student([labelled[row] for row in some]), gold[some])
         return total
 
-    steps = distillation_steps(len(rows), effort)
-    batches, rates = shuffled(len(rows), effort.batch_size, rng), {student.get_submodule("head"): effort.head_rate}
-    train(student, loss, batches, effort.schedule(steps), compute, rates, task="Distilling")
+    steps = distillation_steps(len(rows), settings)
+    batches, rates = shuffled(len(rows), tuning.batch_size, rng), dict.fromkeys(student.heads(), tuning.head_rate)
+    train(student, loss, batches, tuning.schedule(steps), compute, rates, task="Distilling")

@@ -9,13 +9,9 @@ __all__ = ['Head']
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/ascm/head.ipynb #2f14916c
+# %% ../../nbs/ascm/head.ipynb #2bcaa453
 class Head(nn.Module):
     "SCM and SC."
-
-    centre: Tensor
-    shortcut: Tensor
-    offset: Tensor
 
     def __init__(self, width: int, n_classes: int, scm: bool = True) -> None:
         super().__init__()
@@ -24,15 +20,8 @@ class Head(nn.Module):
         self.scm = nn.Sequential(*parts if scm else [])  # the paper's Table 3 tries the head without it
         self.sc = nn.Linear(width, n_classes, bias=False)
         for weight in (project.weight, self.sc.weight):
-            nn.init.normal_(weight, std=0.001)
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("shortcut", torch.zeros(2 * width, n_classes))
-        self.register_buffer("offset", torch.zeros(n_classes))
+            nn.init.normal_(weight, std=0.001)  # as in the release
 
-    def semantic(self, mask_states: Tensor) -> Tensor:
+    def forward(self, mask_states: Tensor) -> Tensor:
         "`[rows, width]` to `[rows, classes]`."
-        return self.sc(self.scm(mask_states - self.centre))
-
-    def forward(self, states: Tensor) -> Tensor:
-        "Logits from mask states with their summaries, `[rows, 2 * width]`."
-        return self.semantic(states[:, : len(self.centre)]) + states @ self.shortcut + self.offset
+        return self.sc(self.scm(mask_states))

@@ -15,19 +15,17 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from .head import Head
-from .pairs import flow
-from .ratings import Scale
 from ..core.backbone import Backbone
+from ..core.batching import Prompts
 from ..core.classifier import Classifier
-from ..core.encoder import Encoder, infer
-from ..core.patterns import Row
+from ..core.encoder import Encoder
 from ..core.prompts import Prompt, Truncation
 
-# %% ../../nbs/ascm/model.ipynb #4fbc2d52
+# %% ../../nbs/ascm/model.ipynb #8dd6cab2
 class ASCM(Classifier):
     "Classifies the state of a pattern's mask."
 
-    kind, masks = "ascm", None
+    kind = "ascm"
 
     def __init__(
         self,
@@ -37,33 +35,16 @@ class ASCM(Classifier):
         layers: int | None,
         max_length: int,
         truncation: Truncation = "longest",
-        ranks: Sequence[int] | None = None,  # of classes that are ratings
-        flowing: bool = False,
     ) -> None:
-        super().__init__(
-            backbone, pattern, layers, max_length, truncation, n_classes=n_classes, ranks=ranks, flowing=flowing
-        )
+        super().__init__(backbone, pattern, layers, max_length, truncation, n_classes=n_classes)
         self.head = Head(backbone.width, n_classes).to(backbone.compute.device)
-        self.scale = Scale(ranks).to(backbone.compute.device) if ranks else None
 
-    def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
-        return self.template([flow(row, self.template.pattern) for row in rows] if self.arguments["flowing"] else rows)
+    def read(self, prompts: Prompts) -> Tensor:
+        "$E_{mask}$, `[prompts, width]`."
+        return self.encoder.mask_states(prompts)
 
-    def read(self, prompts: Sequence[Prompt]) -> Tensor:
-        "The head's input, `[prompts, 2 * width]`."
-        return self.encoder.mask_states(prompts, summary=True).unflatten(0, (len(prompts), -1)).mean(1)
-
-    def forward(self, prompts: Sequence[Prompt]) -> Tensor:
-        logits = self.head(self.read(prompts))
-        return self.scale(logits) if self.scale else logits
-
-    def states(self, prompts: Sequence[Prompt], task: str = "Reading") -> np.ndarray:
-        "`read`, for any number of prompts."
-        if not prompts:
-            return np.zeros((0, 2 * self.backbone.width))
-        return (
-            infer(lambda batch: self.read([prompts[i] for i in batch]), prompts, self.backbone, task).double().numpy()
-        )
+    def forward(self, prompts: Prompts) -> Tensor:
+        return self.head(self.read(prompts))
 
 # %% ../../nbs/ascm/model.ipynb #e9118b18
 def corrupt(prompt: Prompt, backbone: Backbone, rng: np.random.Generator) -> tuple[Prompt, list[int]]:

@@ -17,10 +17,10 @@ from torch.nn.functional import cross_entropy
 
 from .head import Head
 from .vectors import Words
-from .vocabulary import Vocabulary
 from ..core.device import Compute
 from ..core.messages import InputError, listed
 from ..core.training import Schedule, train
+from ..core.vocabulary import Vocabulary
 
 # %% ../../nbs/ascm/synonyms.ipynb #7389e22d
 def _first_tokens(vocabulary: Vocabulary, word: str) -> list[list[int]]:
@@ -57,6 +57,6 @@ def initialise(
     batches = _balanced_batches(classes.cpu().numpy(), schedule.batch_size, rng)
 
     def loss(batch: list[int]) -> Tensor:
-        return cross_entropy(head.semantic(embeddings[batch]), classes[batch])
+        return cross_entropy(head(embeddings[batch]), classes[batch])
 
     train(head, loss, batches, schedule, compute, task="Learning synonyms")

@@ -42,4 +42,4 @@ class PrefixClassifier(Classifier):
     def forward(self, prompts: Sequence[Prompt]) -> Tensor:
         prefixes = self.dropout(self.expand(self.table).expand(len(prompts), -1, -1))
         prefixes = prefixes.unflatten(-1, (self.backbone.depth, 2, -1)).permute(2, 0, 3, 1, 4)
-        return self.head(self.dropout(self.encoder(prompts, [(0,)] * len(prompts), prefixes=prefixes)))
+        return self.head(self.dropout(self.encoder(prompts, "first", prefixes=prefixes)))

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from .backbone import Backbone
+from .batching import Prompts
 from .encoder import Encoder, infer
 from .patterns import Row, parse_pattern
 from .prompts import Prompt, Truncation
@@ -44,14 +45,24 @@ class Classifier(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         "Everything that training can change, with tied weights named once."
-        return {**dict(self.named_parameters()), **dict(self.named_buffers())}
+        stored = self.state_dict().keys()
+        return {name: own for name, own in (*self.named_parameters(), *self.named_buffers()) if name in stored}
 
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         return self.template(rows)
 
-    def read(self, prompts: Sequence[Prompt]) -> Tensor:
+    def read(self, prompts: Prompts) -> Tensor:
         "The state that is classified, `[prompts, features]`: by default, the first token's."
-        return self.encoder(prompts, [(0,)] * len(prompts))
+        return self.encoder(prompts, "first")
+
+    def states(self, prompts: Sequence[Prompt], task: str = "Reading") -> np.ndarray:
+        "`read`, for any number of prompts."
+        states = infer(lambda indices: self.read([prompts[index] for index in indices]), prompts, self.backbone, task)
+        return states.double().numpy()
+
+    def heads(self) -> list[nn.Module]:
+        "The parts that were not pretrained, which may want a learning rate of their own."
+        return [module for name, module in self.named_modules() if name.rpartition(".")[2] == "head"]
 
     def trains_on(self, label: int) -> bool:
         return True
@@ -91,5 +102,5 @@ class PlainClassifier(Classifier):
         self.head = nn.Sequential(nn.Linear(backbone.width, backbone.width), nn.Linear(backbone.width, n_classes))
         self.to(backbone.compute.device)
 
-    def forward(self, prompts: Sequence[Prompt]) -> Tensor:
+    def forward(self, prompts: Prompts) -> Tensor:
         return self.head(self.read(prompts))

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .backbone import Backbone, Places, run_layers
-from .batching import Batch, by_length
+from .backbone import Backbone, run_layers
+from .batching import Batch, Place, Prompts, as_batch, by_length
 from .messages import progress
 from .prompts import Prompt
 
@@ -38,27 +38,26 @@ class Encoder(nn.Module):
 
     def forward(
         self,
-        prompts: Sequence[Prompt],
-        places: Places,
+        prompts: Prompts,
+        place: Place,
         cached: bool = True,  # False for prompts that will never come again
         summary: bool = False,
         rewrite: Callable[[Tensor, Batch], Tensor] | None = None,
         prefixes: Tensor | None = None,
     ) -> Tensor:
-        "The last hidden states at `places`, packed: `[places, width]`, and with `summary` twice as wide."
-        backbone = self.backbone
+        "The last hidden states at `place`, packed: `[tokens, width]`, and with `summary` twice as wide."
+        backbone, batch = self.backbone, as_batch(prompts, self.backbone.compute.device)
         start = self.frozen if cached and rewrite is None and prefixes is None else 0
         if start == backbone.depth:
-            return self._through("final_norm", backbone.states(prompts, start, places, summary))
-        batch = Batch(prompts, backbone.compute.device)
+            return self._through("final_norm", backbone.states(batch, start, place, summary))
         if start:
-            hidden = backbone.states(prompts, start)
+            hidden = backbone.states(batch, start)
         else:
             words = self.part("words")(batch.ids)
             hidden = self.part("embeddings")(rewrite(words, batch) if rewrite else words, batch)
         layers = [*backbone.layers[: self.frozen], *self.top][start:]
         with backbone.compute.autocast():
-            hidden = run_layers(layers, hidden, batch, batch.select(places), summary, prefixes)
+            hidden = run_layers(layers, hidden, batch, batch.select(place), summary, prefixes)
         return self._through("final_norm", hidden)
 
     def _through(self, name: str, states: Tensor) -> Tensor:
@@ -66,9 +65,14 @@ class Encoder(nn.Module):
         width = self.backbone.width
         return torch.cat([self.part(name)(states[:, :width]), states[:, width:]], 1)
 
-    def mask_states(self, prompts: Sequence[Prompt], **options: Any) -> Tensor:
+    def mask_states(self, prompts: Prompts, **options: Any) -> Tensor:
         "$E_{mask}$ for each gap: its hidden state after the LM head's transform."
-        return self._through("transform", self(prompts, [prompt.masks for prompt in prompts], **options))
+        return self._through("transform", self(prompts, "gaps", **options))
+
+    def mean_states(self, prompts: Prompts) -> Tensor:
+        "`[prompts, width]`: the mean of each prompt's last states, which is how a sentence encoder describes a text."
+        batch = as_batch(prompts, self.backbone.compute.device)
+        return batch.layout.mean(self(batch, "all")) if len(self.top) else self.backbone.means(batch)
 
     def vocabulary_logits(self, states: Tensor) -> Tensor:
         "The language model's score for every token, from transformed states."

@@ -27,7 +27,7 @@ from pyarrow import parquet
 
 from ..core.messages import InputError, listed, say
 from .files import cell_text
-from .readers import Source, read_chunks
+from .readers import InputFile, read_chunks
 from .rows import is_missing
 
 # %% ../../nbs/data/writers.ipynb #4d335ac3
@@ -54,7 +54,7 @@ class Survey:
     fields: list[pyarrow.Field]
 
 
-def survey(source: Source, suffix: str) -> Survey:
+def survey(source: InputFile, suffix: str) -> Survey:
     "Read all of `source`, and refuse it if a file with `suffix` could not hold it."
     rows, longest = 0, 0
     kinds: dict[tuple[str, int], set[type]] = {}

@@ -1,0 +1,80 @@
+"A record is found by all that decides its result, and by nothing else."
+
+import json
+import shutil
+import subprocess
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pytest
+
+from acat_ascm.core.settings import override
+from acat_ascm.data.superglue import SUPERGLUE
+from acat_ascm.data.tasks import TASKS
+from acat_ascm.experiments.benchmarks import trial_runs
+from acat_ascm.experiments.benchmarks.trial_rows import Trial
+from acat_ascm.experiments.papers import ascm
+from acat_ascm.experiments.papers.protocol import Request
+from acat_ascm.experiments.papers.reproduce import grid
+from acat_ascm.experiments.papers.results import Results
+from acat_ascm.experiments.papers.superglue import describe_superglue
+from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
+from acat_ascm.fewshot import english
+from acat_ascm.fewshot.priors import PRIORS
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored/records"
+REQUEST = Request("ag_news", "ascm+sl", 10, 0, "any")
+
+
+def filled():
+    "How many of the stored records fill a cell of the cpu scale."
+    by_key = Results("cpu", STORED).by_key
+    return sum(len(by_key[run.key()]) for run in grid(["claims"], "cpu"))
+
+
+def test_records_of_format_1_fill_their_cells_until_a_preset_or_a_pattern_changes(monkeypatch):
+    assert filled() == 3 and len(trial_runs.trial_table([Trial("ag_news")], STORED / "trials")) == 1
+    monkeypatch.setitem(ascm.PRESETS, "ascm+sl", override(ascm.PRESETS["ascm+sl"], {"growth": 4}))
+    assert filled() == 2
+    monkeypatch.setitem(TASKS, "ag_news", replace(TASKS["ag_news"], patterns=TASKS["ag_news"].patterns[::-1]))
+    assert filled() == 1
+    monkeypatch.setitem(SUPERGLUE, "CB", replace(SUPERGLUE["CB"], verbalizer=("True", "False", "Neither")))
+    assert filled() == 0
+    monkeypatch.setitem(trial_runs.EFFORTS, "fast", override(trial_runs.EFFORTS["fast"], {"components": 9}))
+    assert trial_runs.trial_table([Trial("ag_news")], STORED / "trials").empty
+
+
+def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path):
+    path = Path(shutil.copy(next(STORED.glob("ag_news-ascm*")), tmp_path))
+    run = (old := read_record(path))["run"]
+    today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST)})) | {"data": run["data"]}
+    assert recorded(tmp_path, "ag_news-ascm+sl-10-seed0", today, "a test", lambda: 1 / 0) == old
+    assert json.loads(path.read_bytes())["format"] == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "same"), [({"micro_batch": 2}, True), ({"steps": 300, "mlm_weight": 1}, True), ({"steps": 9}, False)]
+)
+def test_the_key_follows_the_result(changes, same):
+    usual, changed = (run_key(ascm.describe_ascm(replace(REQUEST, changes=own))) for own in ({}, changes))
+    assert (usual == changed) == same
+
+
+def test_acats_key_ignores_the_micro_batch_too():
+    keys = [
+        run_key(describe_superglue("CB", "acat", 1, 0, None, own)) for own in ({}, {"micro_batch": 2}, {"epochs": 1})
+    ]
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_record_names_its_commit(tmp_path):
+    head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    record = recorded(tmp_path, "sum", {"n": 3}, "a test", lambda: {})
+    assert record["format"] == 2 and (record["commit"] or "").removesuffix("+changes") == head
+
+
+def test_what_a_benchmarks_record_leaves_unsaid_changes_only_with_its_version():
+    "It names none of our default patterns or priors. If one changes a result, raise the version, then this pin."
+    unsaid = [english.TOPIC_PATTERNS, english.OPINION_PATTERNS, english.PAIR_PATTERNS, asdict(PRIORS)]
+    assert (trial_runs.VERSION, fingerprint(unsaid)) == (1, "430e037c0f3d")
