@@ -18,7 +18,10 @@ from ..ascm.vectors import Thesaurus, Words, load_vectors, train_vectors
 from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.rows import Examples, Label, as_examples, as_labels, as_rows
-from ..fewshot.names import query_words, words_in
+from ..fewshot.descriptions import Description, gap_words
+from ..fewshot.english import BACKGROUND_WORDS
+from ..fewshot.languages import Language
+from ..fewshot.names import words_in
 
 # %% ../../nbs/api/arguments.ipynb #029c543f
 def _holds_labels(cells: Sequence[str], labels: Sequence[Label | None]) -> bool:
@@ -54,10 +57,15 @@ def as_words(words: Any, label: Label) -> list[str]:
     return [word for part in parts for word in words_in(part)]
 
 # %% ../../nbs/api/arguments.ipynb #dac331af
+def _description(words: Any, label: Label) -> str:
+    checked = as_words(words, label)
+    return words if isinstance(words, str) else ", ".join(checked)
+
+
 def named_classes(classes: Any) -> dict[Label, str | None]:
-    "Each class that `classes` names, with its query words if it gives them."
+    "Each class that `classes` names, with its description if it gives one."
     if isinstance(classes, Mapping):
-        return {key: None if words is None else " ".join(as_words(words, key)) for key, words in classes.items()}
+        return {key: None if words is None else _description(words, key) for key, words in classes.items()}
     return {} if classes is None else dict.fromkeys(label for label in as_labels(classes) if label is not None)
 
 
@@ -82,12 +90,21 @@ def thesaurus(source: Any, examples: Examples, seed: int) -> Thesaurus | None:
 
 
 def class_queries(
-    examples: Examples, named: dict[Label, str | None], thesauri: Sequence[Thesaurus | None], pair: bool
+    examples: Examples,
+    named: dict[Label, str | None],
+    thesauri: Sequence[Thesaurus | None],
+    pair: bool,
+    language: Language,
+    descriptions: Sequence[Description],
 ) -> Words:
-    queries = query_words(examples.classes, [named.get(label) for label in examples.classes], pair)
+    names = [language.in_english(label) if isinstance(label, str) else label for label in examples.classes]
+    queries = gap_words(names, [named.get(label) for label in examples.classes], pair)
     for manual in (own for own in thesauri if isinstance(own, list)):
         queries = [words or listed_words[:1] for words, listed_words in zip(queries, manual)]
     labelled = set(examples.labels)
+    for index, own in enumerate(descriptions):
+        if own.name and not queries[index] and index not in labelled:
+            queries[index] = list(BACKGROUND_WORDS) if own.background else own.name.split()
     if blank := [label for index, label in enumerate(examples.classes) if not queries[index] and index not in labelled]:
         raise InputError(
             f"The classes {listed(blank)} have no labelled row and no word in their names: give them query words."

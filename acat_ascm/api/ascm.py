@@ -10,26 +10,24 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .arguments import class_queries, named_classes, read_examples, thesaurus
 from .estimate import estimate
 from .estimator import PromptClassifier
+from .plan import Plan, make_plan
 from .storage import to_json
 from .suggestions import doubts
 from ..core.backbone import Backbone, caching
 from ..core.device import Compute, choose_compute
 from ..core.messages import InputError, listed, say, verbosity
-from ..core.pretrained import DEFAULT_MODEL
-from ..core.settings import flat, override
+from ..core.settings import flat
 from ..core.training import seeded
 from ..data.rows import Label
-from ..fewshot.efforts import EFFORTS
 from ..fewshot.method import Fitted, fit_fewshot
-from ..fewshot.names import is_pair
 from ..fewshot.problem import Problem
+from ..fewshot.sentence_source import sentence_source
 from ..fewshot.source import Source
 
 # %% ../../nbs/api/ascm.ipynb #db21c13f
@@ -42,9 +40,8 @@ def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
     if fitted.held_out is not None:
         of = "the teacher" if trained.model.headless else "the model"
         right = int(np.sum(fitted.held_out.argmax(1) == examples.labels))
-        judged = estimate(
-            right, len(examples.rows), of + " before fine-tuning" * (problem.effort.ascm.model.layers != 0)
-        )
+        frozen = problem.effort.ascm.model.layers == problem.effort.tuning.embedder_layers == 0
+        judged = estimate(right, len(examples.rows), of if frozen else f"{of} before fine-tuning")
     return {
         "settings": {key: to_json(value) for key, value in flat(problem.effort).items()},
         "patterns": [pattern for members in wording.prompts.values() for pattern in members],
@@ -57,16 +54,41 @@ def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
         "doubts": {} if fitted.held_out is None else doubts(examples.rows, examples.labels, fitted.held_out),
     }
 
+# %% ../../nbs/api/ascm.ipynb #53a9692a
+def _sources(fitted: Fitted) -> list[dict[str, Any]]:
+    found = [
+        {"kind": source.kind, "model": source.backbone and source.backbone.identity.name, "weight": weight}
+        for source, weight in fitted.says
+    ]
+    if len(found) > 1:
+        say("Weights: " + ", ".join(f"{own['model'] or own['kind']} {own['weight']:.0%}" for own in found))
+    return found
+
+# %% ../../nbs/api/ascm.ipynb #c97b5229
+def _embedders(plan: Plan, compute: Compute, automatic: bool) -> list[Backbone]:
+    found = []
+    for name in plan.embedders:
+        try:
+            found.append(Backbone(name, compute, headless=True))
+        except InputError as error:
+            if not automatic:
+                raise
+            warnings.warn(f"{error} The fit goes on without it.", stacklevel=3)
+    return found
+
 # %% ../../nbs/api/ascm.ipynb #a62eae05
 class ASCMClassifier(PromptClassifier):
-    "Classifies a text by what a masked language model would put in a gap beside it."
+    "Classifies a text by what a masked language model would put in a gap beside it, and by a sentence encoder."
 
     _method = "ascm"
+    _older: ClassVar = {"embedder": None}
 
     def __init__(
         self,
-        model: str | Path = DEFAULT_MODEL,
+        model: str | Path = "auto",
         *,
+        embedder: str | Path | None = "auto",
+        language: str | None = None,
         effort: str = "auto",
         classes: Sequence[Label] | Mapping[Any, Any] | None = None,
         patterns: Sequence[str] | None = None,
@@ -80,36 +102,34 @@ class ASCMClassifier(PromptClassifier):
         verbose: bool = True,
     ) -> None:
         self.model, self.effort, self.classes, self.patterns = model, effort, classes, patterns
+        self.embedder, self.language = embedder, language
         self.synonyms, self.settings, self.device, self.precision = synonyms, settings, device, precision
         self.student, self.cache, self.seed, self.verbose = student, cache, seed, verbose
 
     def _extra_sources(self, problem: Problem, compute: Compute) -> list[Source]:
-        "The sources beside the mask. A subclass may add its own."
+        "Sources beside the mask and the sentence encoders. A subclass may give its own."
         return []
 
     def fit(self, X: Any = None, y: Any = None, unlabeled: Any = None) -> Self:
         "Learn from texts `X` with labels `y`, and from `unlabeled` texts. Either may be left out."
-        if self.effort not in ("auto", *EFFORTS):
-            raise InputError(f"The effort {self.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
         with verbosity(self.verbose):
-            seed, named = self._checked_seed(), named_classes(self.classes)
-            given = [] if self.patterns is None else np.ravel(self.patterns).tolist()
-            examples, fields = read_examples(X, y, unlabeled, given, list(named))
-            pair = is_pair(fields, examples.classes)
-            name = ("tuned" if pair else "fast") if self.effort == "auto" else self.effort
-            effort, compute = override(EFFORTS[name], self.settings), choose_compute(self.device, self.precision)
-            several = self.synonyms if isinstance(self.synonyms, list | tuple) else [self.synonyms]
-            thesauri = [thesaurus(own, examples, seed) for own in several or [None]]
-            problem = Problem(examples, fields, pair, class_queries(examples, named, thesauri, pair), effort)
-            if self.student is not None and not (examples.pool and effort.max_pool != 0):
-                raise InputError("A student learns from a pool, and there is none: give some unlabelled texts.")
-            say(f"Effort {name}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
+            plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
+            problem, examples, compute = (
+                plan.problem,
+                plan.problem.examples,
+                choose_compute(self.device, self.precision),
+            )
+            say(f"Effort {plan.effort}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
+            say(f"Language {plan.language}, with the models {', '.join(map(str, (plan.model, *plan.embedders)))}.")
 
-            backbone, others = Backbone(self.model, compute), self._extra_sources(problem, compute)
+            backbone, embedders = Backbone(plan.model, compute), _embedders(plan, compute, self.embedder == "auto")
             small = None if self.student is None else Backbone(self.student, compute, headless=True)
-            with seeded(seed) as rng, caching([backbone, *(own.backbone for own in others)], self.cache):
-                fitted = fit_fewshot(problem, backbone, rng, given, thesauri, others, small)
-            self._adopt(fitted.trained.model, examples.classes, {"effort": name} | _report(fitted, problem))
+            extra = self._extra_sources(problem, compute)
+            with seeded(seed) as rng, caching([backbone, *embedders, *(own.backbone for own in extra)], self.cache):
+                others = [*(sentence_source(own, problem) for own in embedders), *extra]
+                fitted = fit_fewshot(problem, backbone, rng, plan.patterns, plan.thesauri, others, small)
+            chosen = {"effort": plan.effort, "language": plan.language, "sources": _sources(fitted)}
+            self._adopt(fitted.trained.model, examples.classes, chosen | _report(fitted, problem))
             self._say_cut(fitted.rows_cut)
         if unseen := [label for label, share in zip(examples.classes, self.report_["pool_shares"] or ()) if not share]:
             warnings.warn(f"No text in the pool was predicted to be {listed(unseen)}.", stacklevel=2)

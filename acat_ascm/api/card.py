@@ -23,6 +23,8 @@ def card(manifest: dict[str, Any]) -> str:
     backbone, judged = manifest["backbone"], manifest["report"].get("estimate")
     base = backbone["name"] if backbone["revision"] else None
     data = ModelCardData(library_name="acat-ascm", pipeline_tag="text-classification", base_model=base)
+    others = [own["backbone"] for own in manifest["network"].get("sources", ()) if "backbone" in own]
+    names = dict.fromkeys(own["name"] if own["revision"] else "a local model" for own in (backbone, *others))
     facts = {"method": manifest["method"], "classes": manifest["classes"], "pattern": manifest["network"]["pattern"]}
     accuracy = "Its accuracy has not been estimated."
     if judged:
@@ -33,7 +35,7 @@ def card(manifest: dict[str, Any]) -> str:
     paragraphs = [
         f"---\n{data.to_yaml()}\n---\n{MARK}",
         "# A text classifier",
-        f"It was made with acat-ascm on {base or 'a local model'}, whose licence and biases it shares.",
+        f"It was made with acat-ascm on {' and '.join(names)}, whose licence and biases it shares.",
         indent(json.dumps(facts, indent=1, ensure_ascii=False), "    "),
         accuracy,
         '```python\nfrom acat_ascm import load\n\nload("FOLDER OR HUB NAME").predict(texts)\n```\n',

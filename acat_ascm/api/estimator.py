@@ -98,6 +98,7 @@ class Storable(Predictor):
     "A predictor that can be saved and pickled."
 
     _method: ClassVar[str]
+    _older: ClassVar[dict[str, Any]] = {}  # what a model that was stored before an argument existed has for it
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         "Write the model to `folder`, for `load`. A model that is already there is replaced only with `overwrite`."
@@ -115,7 +116,8 @@ class Storable(Predictor):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         arguments = inspect.signature(type(self)).parameters.values()  # an older pickle lacks the newer ones
-        self.__dict__.update({own.name: own.default for own in arguments if own.default is not own.empty} | state)
+        self.__dict__.update({own.name: own.default for own in arguments if own.default is not own.empty})
+        self.__dict__.update(self._older | state)
         if "_network" in state:
             self._network = rebuilt(self._network)
         if stored := self.__dict__.pop("_stored", None):

@@ -25,6 +25,7 @@ def load(
     folder: str | Path,
     *,
     model: str | Path | None = None,  # where the backbone or student is now, if it was a folder that has moved
+    embedder: str | Path | None = None,  # the same for the sentence encoder
     device: str = "auto",
     precision: str | None = None,  # by default, as the classifier was told when it was made
 ) -> PromptClassifier:
@@ -33,10 +34,14 @@ def load(
     description, weights = upgrade(manifest, read_weights(folder, manifest))
     if manifest["method"] not in ESTIMATORS:
         raise InputError(f"The model in {folder} is of a kind that needs a newer acat-ascm.")
-    arguments, is_student = from_json(manifest["arguments"]) | {"device": device}, manifest["network"]["kind"] == "mean"
+    estimator, is_student = ESTIMATORS[manifest["method"]], manifest["network"]["kind"] == "mean"
+    arguments = estimator._older | from_json(manifest["arguments"]) | {"device": device}
+    if embedder and arguments.get("embedder") in (None, "auto"):
+        raise InputError(f"The model in {folder} was given no embedder of its own, so none can have moved.")
+    arguments |= {"embedder": embedder} if embedder else {}
     moved = "student" if is_student else "model"
     arguments |= {moved: model or arguments[moved], "precision": precision or arguments["precision"]}
-    opener = backbone_opener(choose_compute(device, arguments["precision"]), {is_student: model})
-    classifier = ESTIMATORS[manifest["method"]](**arguments)
+    opener = backbone_opener(choose_compute(device, arguments["precision"]), {True: embedder} | {is_student: model})
+    classifier = estimator(**arguments)
     classifier._adopt(build_network(description, weights, opener), manifest["classes"], manifest["report"])
     return classifier

@@ -50,7 +50,7 @@ Opener = Callable[[Identity, bool], Backbone]  # given whether it may lack a lan
 
 
 def backbone_opener(compute: Compute, moved: Mapping[bool, str | Path | None] | None = None) -> Opener:
-    "Loads backbones by name, or from where the masked language model (False) or the headless one (True) has `moved`."
+    "Loads backbones by name, or from where the masked language model (False) or a headless one (True) has `moved`."
     opened: dict[Identity, Backbone] = {}
 
     def open_backbone(saved: Identity, headless: bool) -> Backbone:

@@ -42,7 +42,9 @@ def with_input_files(options: dict[str, Any]) -> dict[str, Any]:
     "A command's options, with each input file as a `InputFile`, and a model from the hub as its folder."
     options = options | {name: locate(options[name]) for name in ("folder",) if name in options}
     how = {name: options[name] for name in ("encoding", "sheet") if name in options}
-    inputs = {name: InputFile(options[name], **how) for name in ("file", "unlabeled") if options.get(name)}
+    inputs = {
+        name: InputFile(options[name], **how) for name in ("file", "unlabeled", "classes_file") if options.get(name)
+    }
     return {name: value for name, value in options.items() if name not in how} | inputs
 
 # %% ../../nbs/cli/inputs.ipynb #ef18da60

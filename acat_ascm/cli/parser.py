@@ -30,6 +30,10 @@ def _class(text: str) -> tuple[str, str | None]:
     return label.strip(), words.strip() or None
 
 
+def _embedder(text: str) -> str | None:
+    return None if text.lower() == "none" else text
+
+
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -70,8 +74,11 @@ def _training_flags(train: ArgumentParser) -> None:
         default=[],
         type=_class,
         metavar="LABEL[=WORDS]",
-        help="name a class, and give its query words or, for acat, its verbalizer's",
+        help="name a class, and describe it or, for acat, give its verbalizer's words",
     )
+    add("--classes", dest="classes_file", type=Path, metavar="FILE", help="a table of labels and their descriptions")
+    add("--embedder", default=SUPPRESS, type=_embedder, metavar="NAME", help="a sentence encoder, auto or none")
+    add("--language", default=SUPPRESS, metavar="CODE", help="such as de; by default it is found from the texts")
     add("--pattern", dest="patterns", action="append", default=[], metavar="P", help="such as '{mask} : {text}'")
     add(
         "--synonyms",
@@ -136,6 +143,7 @@ def make_parser() -> ArgumentParser:
     _export_flags(export)
     for reader in (predict, evaluate, explain, suggest, export):
         reader.add_argument("folder", type=Path, metavar="DIR", help="a saved model: a folder or a hub name")
+        reader.add_argument("--embedder", default=SUPPRESS, metavar="DIR", help="where its sentence encoder has moved")
     explain.add_argument("texts", nargs="+", metavar="TEXT", help="one for each column that the model reads")
     suggest.add_argument("--count", type=int, default=20, metavar="N", help="of each kind; by default, 20")
     evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")

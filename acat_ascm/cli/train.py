@@ -19,6 +19,7 @@ from ..api.folder import check_destination
 from .inputs import model_rows
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row, parse_pattern
+from ..data.class_table import read_classes
 from ..data.files import file_labels, find_column, label_column, text_columns
 from ..data.readers import InputFile, read_table
 
@@ -27,7 +28,9 @@ def _check_acat(
     file: InputFile | None, unlabeled: InputFile | None, patterns: Sequence[str], arguments: dict[str, Any]
 ) -> None:
     given = [*arguments, *["unlabeled"] * bool(unlabeled)]
-    if unused := [name for name in ("effort", "synonyms", "student", "unlabeled") if name in given]:
+    if unused := [
+        name for name in ("effort", "synonyms", "student", "embedder", "language", "unlabeled") if name in given
+    ]:
         raise InputError(f"--{unused[0]} is for --method ascm only.")
     if not file or len(patterns) > 1:
         raise InputError("--method acat takes a file with labels, and one --pattern at most.")
@@ -66,15 +69,21 @@ def train(
     text_column: Sequence[str],
     label_column_name: str | None,
     classes: dict[str, str | None],
+    classes_file: InputFile | None,
     patterns: Sequence[str],
     overwrite: bool,
     **arguments: Any,  # for the estimator
 ) -> None:
     check_destination(out, overwrite)
+    if classes_file and method == "acat":
+        raise InputError("--classes is for --method ascm only: give aCat's words with --class.")
+    classes = (read_classes(classes_file) if classes_file else {}) | classes
     if method == "acat":
         _check_acat(file, unlabeled, patterns, arguments)
     if not (file or classes):
-        raise InputError("There is nothing to learn from: give a file with labels, or name the classes with --class.")
+        raise InputError(
+            "There is nothing to learn from: give a file with labels, or name the classes with --class or --classes."
+        )
     table, pool = (read_table(source) if source else None for source in (file, unlabeled))
     label = None if table is None else label_column(table, label_column_name)
     if table is not None and not (label or classes):

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .priors import PRIORS, Priors
+from .priors import PRIORS
 
 # %% ../../nbs/fewshot/confidence.ipynb #0929c827
 def surprise(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -19,7 +19,7 @@ def surprise(logits: np.ndarray, labels: np.ndarray) -> float:
 
 
 def confidence_factors(
-    guides: np.ndarray, clusters: np.ndarray, labels: np.ndarray, expected: float, priors: Priors = PRIORS
+    guides: np.ndarray, clusters: np.ndarray, labels: np.ndarray, expected: float
 ) -> tuple[float, float]:
     "The most probable factors for the two kinds of logits, given the `expected` temperature."
 
@@ -28,7 +28,7 @@ def confidence_factors(
 
     def cost(uv: np.ndarray) -> float:
         first, second = factors(uv)
-        spreads = [priors.temperature_spread, priors.balance_spread]
+        spreads = [PRIORS.temperature_spread, PRIORS.balance_spread]
         return surprise(first * guides + second * clusters, labels) + 0.5 * ((uv / spreads) ** 2).sum()
 
     return factors(minimize(cost, np.zeros(2), bounds=[(-4, 4)] * 2).x)

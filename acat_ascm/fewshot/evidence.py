@@ -28,6 +28,7 @@ class Evidence:
     pool: np.ndarray
     stand_ins: dict[int, np.ndarray]  # for each class with no labelled row: texts made of its words
     named: np.ndarray  # [classes]: False where the first score came from these very labels, and would count twice
+    background: tuple[int, ...] = ()  # the classes that are named as the absence of another
 
     @property
     def seen(self) -> np.ndarray:

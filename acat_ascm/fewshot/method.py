@@ -14,20 +14,25 @@ import numpy as np
 
 from ..ascm.fine_tuning import PatternLearner
 from ..ascm.method import Recipe, Steps, Trained, fit_ascm, initial_head
+from ..ascm.stair import Lesson
 from ..ascm.vectors import Thesaurus, Words, find_synonyms
 from ..core.backbone import Backbone
 from ..core.classifier import Classifier
 from ..core.messages import listed, say
 from ..core.vocabulary import Vocabulary
 from .class_words import connectives, derive_queries, vocabulary_synonyms
-from .evidence import gather, stand_in_rows
+from .evidence import Evidence, gather, stand_in_rows
 from .fusion import fuse
+from .mask_source import MaskSource
 from .model import Fused
 from .names import rating_ranks
 from .pattern_search import choose_patterns, default_patterns, mask_source
+from .priors import PRIORS
 from .problem import Problem
+from .sentence_source import SentenceSource
 from .source import Source
 from .student import shrink
+from .tuning import tune
 from .validation import held_out_logits
 
 # %% ../../nbs/fewshot/method.ipynb #367622af
@@ -45,11 +50,12 @@ def choose_wording(
     thesauri: Sequence[Thesaurus | None],  # None is the backbone's vocabulary
 ) -> Wording:
     examples, queries, effort = problem.examples, problem.queries, problem.effort
-    patterns, settings = given or default_patterns(problem.fields, problem.pair), effort.ascm.synonyms
+    patterns, settings = given or default_patterns(problem.fields, problem.pair, problem.language), effort.ascm.synonyms
     if effort.prompts.connectives and list(thesauri) == [None]:
         thesauri = [connectives(queries, patterns)]
 
-    def synonyms_of(words: Words) -> Words:
+    def synonyms_of(english: Words) -> Words:
+        words = [problem.language.with_verdicts(own) for own in english]
         ready = [vocabulary_synonyms(vocabulary, words, settings.n_synonyms) if t is None else t for t in thesauri]
         return find_synonyms(words, ready, settings)
 
@@ -66,20 +72,37 @@ def choose_wording(
         say(f"Pattern: {prompt}")
     return Wording(prompts, queries, synonyms)
 
-# %% ../../nbs/fewshot/method.ipynb #ef2d5a34
+# %% ../../nbs/fewshot/method.ipynb #85d0e5df
 MIN_BATCHES = 12
 
 
+def _ranks(problem: Problem, queries: Words, several: bool) -> list[int] | None:
+    classes, settings = problem.examples.classes, problem.effort.fusion
+    wanted = settings.adapt and settings.ratings and not (several and len(classes) < PRIORS.least_ratings)
+    if ranks := rating_ranks(classes, queries) if wanted else None:
+        say(f"The classes are ratings, in the order {listed([classes[c] for c in np.argsort(ranks)], 20)}.")
+    return ranks
+
+
+def _evidence(model: Fused, learner: PatternLearner, problem: Problem, recipe: Recipe) -> list[Evidence]:
+    stand_ins, found = stand_in_rows(recipe.synonyms, learner.labels, problem.fields, recipe.rng), []
+    background = tuple(index for index, own in enumerate(problem.descriptions) if own.background)
+    for source, labelled, pool in zip(model.sources, model.apart(learner.labelled), model.apart(learner.pool)):
+        named = problem.named | (not isinstance(source, MaskSource))  # only the mask takes words from the labels
+        found.append(replace(gather(source, labelled, pool, learner.labels, stand_ins, named), background=background))
+    return found
+
+# %% ../../nbs/fewshot/method.ipynb #a695c2f5
 class FusedStart:
     "Makes each pattern's first model, and notes how well it predicts labels that it has not seen."
 
     def __init__(self, problem: Problem, queries: Words, others: Sequence[Source]) -> None:
         self.problem, self.others, self.settings = problem, others, problem.effort.fusion
-        classes = problem.examples.classes
-        self.ranks = rating_ranks(classes, queries) if self.settings.adapt and self.settings.ratings else None
-        if self.ranks:
-            say(f"The classes are ratings, in the order {listed([classes[c] for c in np.argsort(self.ranks)], 20)}.")
+        self.tunes = problem.effort.tuning.embedder_layers != 0 and isinstance(next(iter(others), None), SentenceSource)
+        self.ranks = None if self.tunes else _ranks(problem, queries, bool(others))
         self.held_out: list[np.ndarray] = []
+        self.lessons: list[Lesson] = []
+        self.says: list[tuple[Source, float]] = []  # of the first pattern's sources, with 0 for one that was dropped
 
     def __call__(self, recipe: Recipe) -> Iterator[PatternLearner]:
         head = initial_head(recipe, min_batches=MIN_BATCHES if self.settings.adapt else 1)
@@ -88,22 +111,25 @@ class FusedStart:
             mask.head = deepcopy(head)
             shared = {id(own.backbone): own.backbone for own in self.others}
             learner = recipe.learner(model := Fused([mask, *deepcopy(self.others, shared)], self.ranks))
-            if self.settings.adapt:
-                self.fit(model, learner, recipe)
-            yield learner
+            yield self.fused(model, learner, recipe) if self.settings.adapt else learner
 
-    def fit(self, model: Fused, learner: PatternLearner, recipe: Recipe) -> None:
-        stand_ins = stand_in_rows(recipe.synonyms, learner.labels, self.problem.fields, recipe.rng)
-        evidence = [
-            gather(source, labelled, pool, learner.labels, stand_ins, self.problem.named)
-            for source, labelled, pool in zip(model.sources, model.apart(learner.labelled), model.apart(learner.pool))
-        ]
+    def fused(self, model: Fused, learner: PatternLearner, recipe: Recipe) -> PatternLearner:
+        evidence, ascm = _evidence(model, learner, self.problem, recipe), recipe.settings
+        trains = len(recipe.patterns) > 1 or ascm.stair.rounds != 0 or learner.schedule([]).steps > 0
+        needed = [0] if trains else [number for number, own in enumerate(model.sources) if own.backbone]
         if self.settings.folds and learner.labels:
-            self.held_out.append(held_out_logits(evidence, self.settings, self.ranks))
+            self.held_out.append(held_out_logits(evidence, self.settings, self.ranks, needed))
         if not self.settings.regress:  # the labels then don't count twice through the words that came from them
             evidence = [replace(own, named=np.ones_like(own.named)) for own in evidence]
-        for source, readout in zip(model.sources, fuse(evidence, self.settings, model.scale)):
-            source.adopt(readout)
+        if self.tunes:
+            tuned, fusion, self.lessons = tune(evidence, 1, self.problem, recipe.rng, keep_first=trains)
+            model = Fused([model.sources[0], tuned, *model.sources[2:]])
+        else:
+            fusion = fuse(evidence, self.settings, model.scale, needed)
+        self.says = self.says or [(own, fusion.says.get(number, 0.0)) for number, own in enumerate(model.sources)]
+        for number, readout in fusion.readouts.items():
+            model.sources[number].adopt(readout)
+        return learner if len(evidence) == 1 else recipe.learner(model.only(sorted(fusion.says)))
 
 # %% ../../nbs/fewshot/method.ipynb #82aa67f1
 class SmallFinish:
@@ -125,6 +151,7 @@ class Fitted:
 
     trained: Trained
     wording: Wording
+    says: list[tuple[Source, float]]
     rows_cut: int  # how many texts were too long
     held_out: np.ndarray | None  # the labelled rows' logits, from fusions that were fitted without them
     agreement: float | None  # of a small student with the ensemble
@@ -161,6 +188,7 @@ def fit_fewshot(
     if finish:
         steps = replace(steps, finish=finish)
     trained = fit_ascm(Recipe(vocabulary, examples, list(wording.prompts), wording.synonyms, effort.ascm, rng), steps)
+    trained = replace(trained, lessons=start.lessons + trained.lessons)
     cut = sum(prompt.cut for prompt in trained.model.prompts(examples.rows + examples.pool))
     held_out = np.mean(start.held_out, 0) if start.held_out else None
-    return Fitted(trained, wording, cut, held_out, finish.agreement if finish else None)
+    return Fitted(trained, wording, start.says, cut, held_out, finish.agreement if finish else None)

@@ -42,6 +42,12 @@ class Fused(Classifier):
         self.arguments = {"pattern": lead.arguments["pattern"], "ranks": ranks}
         self.to(self.backbone.compute.device)
 
+    def only(self, numbers: Sequence[int]) -> "Fused":
+        "This model, with only those of its sources."
+        smaller = Fused([self.sources[number] for number in numbers], self.arguments["ranks"])
+        smaller.scale = self.scale
+        return smaller
+
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         per_source = [source.prompts(rows) for source in self.sources]
         return [Bundle(**vars(each[self.leader]), each=each) for each in zip(*per_source)]

@@ -18,19 +18,22 @@ from ..ascm.vectors import Words
 from ..core.backbone import Backbone
 from ..core.patterns import Row, parse_pattern, with_fields
 from ..core.vocabulary import Vocabulary
-from .english import OPINION_PATTERNS, PAIR_PATTERNS, TOPIC_PATTERNS
+from .english import PAIR_PATTERNS
+from .languages import LANGUAGES, Language
 from .mask_source import MaskSource
 from .names import pair_order
 from .problem import Problem
 from .regression import regress
 
 # %% ../../nbs/fewshot/pattern_search.ipynb #479b34b7
-def default_patterns(fields: Sequence[str], pair: bool) -> list[str]:
+def default_patterns(fields: Sequence[str], pair: bool, language: Language = LANGUAGES["en"]) -> list[str]:
     "The candidates for these columns."
     if pair:
         first, second = pair_order(fields)
         return [with_fields(pattern, first=[first], second=[second]) for pattern in PAIR_PATTERNS]
-    return [with_fields(pattern, text=list(fields)) for pattern in (*TOPIC_PATTERNS, *OPINION_PATTERNS)]
+    return [
+        with_fields(pattern, text=list(fields)) for pattern in (*language.topic_patterns, *language.opinion_patterns)
+    ]
 
 # %% ../../nbs/fewshot/pattern_search.ipynb #86bb9113
 def _overlap(first: str, second: str) -> str | None:

@@ -40,7 +40,44 @@ class Priors:
     temperature_spread: float = 0.5  # of its logarithm
     balance_spread: float = 0.3  # of the logarithm of the clusters' weight against the regression's
 
+    # label scores, for a fusion of several sources
+    label_variance: float = 10.0  # of the weights. From 3 to 30 it matters little, and more suits many classes
+    label_folds: int = 5  # for the held-out scores that judge the sources
+
+    # weighing
+    names_weight: float = 0.3  # of the first scores, shared among the sources, once there are many labels; 1 with none
+    labels_weight: float = 1.45  # above 1, since sources that agree deserve more confidence than each alone
+    weight_spread: float = 1.0  # of a weight's logarithm: wide, since names are often useless and a source often blind
+    least_weight: float = 0.15  # a source with less of the total say is not worth its pass through an encoder
+
+    # shares
+    background_odds: float = 2.5  # a class named "not X" against X: what is looked for is usually the rarer
+    share_count: float = 2.0  # made-up texts of each class, which keep a share away from zero
+    share_sharpness: float = 2.0  # held-out labels, being few, leave the logits too flat for counting
+    share_steps: int = 3  # of EM. One understates a skew, and many chase the error of the centre
+    share_noise: float = 0.3  # over the labels for each class: the squared relative error of a share, from the centre
+    names_as_labels: float = 1.0  # the class names place a border about as well as this many labels a class
+    rated_noise: float = 5.0  # the same for ratings, whose middle classes are counted badly
+    share_pull: float = (
+        1.4  # in logits: the most that a common class is favoured, since new texts may be mixed otherwise
+    )
+    texts_for_offsets: int = 5  # for each class: a pool of this size has half the say in the offsets
+
+    # joint clusters
+    guide_sharpness: float = 3.0  # the fused logits' weight against the clusters'
+    joint_iterations: int = 3  # fewer than for one source: with many classes, EM soon starts to merge neighbours
+    joint_temperature: float = 3.0  # the guide and the clusters say much the same, so their sum overstates it
+
+    # tuning
+    cosine_sharpness: float = 10.0  # turns cosines into logits that have room to grow, so that the encoder must move
+    names_in_mean: float = 2.0  # a class's name counts as this many rows in its first vector
+    labels_for_half: float = 12.0  # for each class: with this many, the tuned encoder is as good as the frozen sources
+
+    # descriptions
+    exclusion_weight: float = 0.5  # what a class is not about counts half as much as what it is about
+
     # ratings
+    least_ratings: int = 4  # in a fusion of several sources, three ratings do better as plain classes
     steepness: float = 1.5  # logits for each rank of distance: neighbouring ratings are often confused
     steepness_spread: float = 0.4  # of its logarithm
     cut_spread: float = 0.15  # in ranks: a few labels should only nudge a cut that the pool has placed

@@ -6,13 +6,16 @@
 __all__ = ['Problem']
 
 # %% ../../nbs/fewshot/problem.ipynb #66cf314c
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..ascm.vectors import Words
 from ..data.rows import Examples
+from .descriptions import Description
 from .efforts import Effort
+from .languages import LANGUAGES, Language
 
 # %% ../../nbs/fewshot/problem.ipynb #29ac12dc
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Problem:
     pair: bool  # whether they are two texts to compare
     queries: Words  # the words of each class's name; empty where it means nothing
     effort: Effort
+    descriptions: Sequence[Description] = ()  # of each class, for a sentence encoder
+    language: Language = LANGUAGES["en"]
 
     @property
     def n_classes(self) -> int:

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from .confidence import surprise
-from .priors import PRIORS, Priors
+from .priors import PRIORS
 
 # %% ../../nbs/fewshot/ratings.ipynb #c6dabd2b
 class RatingScale(nn.Module):
@@ -44,19 +44,20 @@ def fit_scale(
     labels: np.ndarray,
     pool: np.ndarray,
     share: float,
-    priors: Priors = PRIORS,
+    shares: np.ndarray | None = None,
 ) -> None:
     "Set the cuts from the head's logits: the labelled rows' `held_out` ones, and the `pool`'s."
     ranks = scale.ranks.long().cpu().numpy()
     places, n = softmax(held_out, 1) @ ranks, len(ranks)
-    expected = np.r_[np.quantile(softmax(pool, 1) @ ranks, np.arange(1, n) / n), np.log(priors.steepness)]
+    below = np.arange(1, n) / n if shares is None else shares[ranks.argsort()].cumsum()[:-1]
+    expected = np.r_[np.quantile(softmax(pool, 1) @ ranks, below), np.log(PRIORS.steepness)]
 
     def lines(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steepness = np.exp(values[-1])
         return steepness * ranks, -steepness * np.r_[0, values[:-1].cumsum()][ranks]
 
     def cost(values: np.ndarray) -> float:
-        (slopes, offsets), spreads = lines(values), np.r_[[priors.cut_spread] * (n - 1), priors.steepness_spread]
+        (slopes, offsets), spreads = lines(values), np.r_[[PRIORS.cut_spread] * (n - 1), PRIORS.steepness_spread]
         return surprise(places[:, None] * slopes + offsets, labels) + 0.5 * (((values - expected) / spreads) ** 2).sum()
 
     for buffer, value in zip((scale.slopes, scale.offsets, scale.share), (*lines(minimize(cost, expected).x), share)):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .priors import PRIORS, Priors
+from .priors import PRIORS
 
 # %% ../../nbs/fewshot/regression.ipynb #e2a057f7
 @dataclass(frozen=True)
@@ -26,22 +26,22 @@ class Regression:
         return self.trust * scores + features @ self.weights
 
 # %% ../../nbs/fewshot/regression.ipynb #dd9b470c
-def regress(features: np.ndarray, scores: np.ndarray, labels: np.ndarray, priors: Priors = PRIORS) -> Regression:
+def regress(features: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Regression:
     "Fit the correction to the labelled rows' `features` and synonym `scores`."
     (n, n_classes), fits = scores.shape, []
     if n == 0:
-        return Regression(priors.trust, priors.ridge, np.zeros((features.shape[1], n_classes)), scores)
+        return Regression(PRIORS.trust, PRIORS.ridge, np.zeros((features.shape[1], n_classes)), scores)
     targets = np.eye(n_classes)[labels] - 1 / n_classes
     basis, singular, _ = np.linalg.svd(features, full_matrices=False)
-    for ridge in (priors.ridge * factor for factor in priors.ridge_factors):
+    for ridge in (PRIORS.ridge * factor for factor in PRIORS.ridge_factors):
         shrink = singular**2 / (singular**2 + ridge)  # H = (I - basis * shrink @ basis.T) / ridge
         h_scores, h_targets = ((v - basis @ (shrink[:, None] * (basis.T @ v))) / ridge for v in (scores, targets))
-        prior = priors.noise / (n_classes * (priors.ridge + ridge)) / priors.trust_spread**2
-        trust = max(0.0, ((h_scores * targets).sum() + prior * priors.trust) / ((h_scores * scores).sum() + prior))
+        prior = PRIORS.noise / (n_classes * (PRIORS.ridge + ridge)) / PRIORS.trust_spread**2
+        trust = max(0.0, ((h_scores * targets).sum() + prior * PRIORS.trust) / ((h_scores * scores).sum() + prior))
         dual = h_targets - trust * h_scores
         misfit = n * np.log((dual * (targets - trust * scores)).sum())
         complexity = n * np.log(ridge) - np.log1p(-shrink).sum()  # log det(F F' + r I)
-        surprise = (n_classes - 1) * (misfit + complexity) + (np.log(ridge / priors.ridge) / priors.ridge_spread) ** 2
+        surprise = (n_classes - 1) * (misfit + complexity) + (np.log(ridge / PRIORS.ridge) / PRIORS.ridge_spread) ** 2
         held_out = targets - dual * ridge / (1 - basis**2 @ shrink)[:, None]
         fits.append((surprise, Regression(trust, ridge, features.T @ dual, held_out)))
     return min(fits, key=lambda fit: fit[0])[1]

@@ -40,7 +40,7 @@ class Readout:
     def __call__(self, source: "Source", states: np.ndarray) -> np.ndarray:
         return self.factors * source.centred_scores(states - self.centre) + states @ self.shortcut + self.offset
 
-    def __mul__(self, weight: float) -> "Readout":
+    def scaled(self, weight: float) -> "Readout":
         return Readout(self.centre, weight * self.factors, weight * self.shortcut, weight * self.offset)
 
 # %% ../../nbs/fewshot/source.ipynb #476ab6e7

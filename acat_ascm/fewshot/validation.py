@@ -15,24 +15,33 @@ import torch
 from .efforts import FusionSettings
 from .evidence import Evidence
 from .fusion import fuse
+from .label_scores import deal
 from .ratings import RatingScale
 
 # %% ../../nbs/fewshot/validation.ipynb #3ede767c
 def fused_logits(
-    evidence: Sequence[Evidence], settings: FusionSettings, ranks: Sequence[int] | None, states: Sequence[np.ndarray]
+    evidence: Sequence[Evidence],
+    settings: FusionSettings,
+    ranks: Sequence[int] | None,
+    states: Sequence[np.ndarray],
+    needed: Sequence[int] | None = None,
 ) -> np.ndarray:
     "The logits for each source's `states`, from a fusion of `evidence`. The sources are left as they are."
-    readouts = fuse(evidence, settings, scale := RatingScale(ranks) if ranks else None)
-    logits = np.sum([readout(own.source, some) for readout, own, some in zip(readouts, evidence, states)], 0)
+    readouts = fuse(evidence, settings, scale := RatingScale(ranks) if ranks else None, needed).readouts
+    logits = np.sum([readout(evidence[i].source, states[i]) for i, readout in readouts.items()], 0)
     return scale(torch.from_numpy(logits).float()).numpy() if scale else logits
 
 # %% ../../nbs/fewshot/validation.ipynb #5337f010
-def held_out_logits(evidence: Sequence[Evidence], settings: FusionSettings, ranks: Sequence[int] | None) -> np.ndarray:
+def held_out_logits(
+    evidence: Sequence[Evidence],
+    settings: FusionSettings,
+    ranks: Sequence[int] | None,
+    needed: Sequence[int] | None = None,
+) -> np.ndarray:
     "`[labelled, classes]`: each row's logits from a fusion that was fitted without it."
     labels, settings = evidence[0].labels, replace(settings, regress=True)
-    folds = np.argsort(labels, kind="stable").argsort() % settings.folds
     logits = np.zeros((len(labels), len(evidence[0].named)))
-    for held in (folds == fold for fold in np.unique(folds)):
+    for held in deal(labels, settings.folds):
         rest, states = [own.without(held) for own in evidence], [own.labelled[held] for own in evidence]
-        logits[held] = fused_logits(rest, settings, ranks, states)
+        logits[held] = fused_logits(rest, settings, ranks, states, needed)
     return logits

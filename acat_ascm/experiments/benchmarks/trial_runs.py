@@ -82,7 +82,8 @@ VERSION = 1
 def method_settings(method: str, changes: dict[str, Any]) -> dict[str, Any]:
     if method in PEERS:
         return {name: own for name, own in asdict(replace(PEERS[method], **changes)).items() if own is not None}
-    return {"version": VERSION} | flat(override(EFFORTS[method], changes))
+    effort = override(EFFORTS[method], changes)  # a trial has no sentence encoder, so none is tuned
+    return {"version": VERSION} | {name: own for name, own in flat(effort).items() if name not in flat(effort.tuning)}
 
 # %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #1175d0af
 def run_trial(
