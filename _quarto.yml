@@ -36,6 +36,7 @@ website:
           - api/ascm.ipynb
           - api/acat.ipynb
           - fewshot/efforts.ipynb
+          - fewshot/languages.ipynb
           - core/patterns.ipynb
           - data/readers.ipynb
           - data/files.ipynb
@@ -72,18 +73,24 @@ website:
         contents:
           - fewshot/source.ipynb
           - fewshot/mask_source.ipynb
+          - fewshot/sentence_source.ipynb
           - fewshot/evidence.ipynb
-          - fewshot/regression.ipynb
+          - fewshot/fusion.ipynb
+          - fewshot/label_scores.ipynb
+          - fewshot/weighing.ipynb
+          - fewshot/shares.ipynb
           - fewshot/clustering.ipynb
           - fewshot/confidence.ipynb
           - fewshot/adaptation.ipynb
-          - fewshot/fusion.ipynb
+          - fewshot/regression.ipynb
           - fewshot/ratings.ipynb
           - fewshot/priors.ipynb
           - fewshot/model.ipynb
           - fewshot/validation.ipynb
+          - fewshot/tuning.ipynb
           - fewshot/problem.ipynb
           - fewshot/names.ipynb
+          - fewshot/descriptions.ipynb
           - fewshot/class_words.ipynb
           - fewshot/pattern_search.ipynb
           - fewshot/pairs.ipynb
@@ -100,9 +107,11 @@ website:
           - baselines/mixtext.ipynb
           - baselines/prefix.ipynb
           - baselines/multiple_choice.ipynb
+          - baselines/frozen_encoder.ipynb
           - baselines/peers.ipynb
       - section: Benchmarks
         contents:
+          - benchmarks/suite.ipynb
           - benchmarks/accuracy.ipynb
           - benchmarks/peers.ipynb
           - benchmarks/speed.ipynb
@@ -158,6 +167,7 @@ website:
           - core/writing.ipynb
       - section: Inside the data
         contents:
+          - data/class_table.ipynb
           - data/rows.ipynb
           - data/splits.ipynb
           - data/superglue.ipynb
@@ -169,6 +179,7 @@ website:
           - api/estimator.ipynb
           - api/loading.ipynb
           - api/migration.ipynb
+          - api/plan.ipynb
           - api/storage.ipynb
           - public.ipynb
       - section: Inside the exports
@@ -192,6 +203,10 @@ website:
           - cli/train.ipynb
       - section: Inside the experiments
         contents:
+          - experiments/benchmarks/suite_grid.ipynb
+          - experiments/benchmarks/suite_parts.ipynb
+          - experiments/benchmarks/suite_rows.ipynb
+          - experiments/benchmarks/suite_runs.ipynb
           - experiments/benchmarks/timing.ipynb
           - experiments/benchmarks/trial_rows.ipynb
           - experiments/benchmarks/trial_runs.ipynb

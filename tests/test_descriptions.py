@@ -27,6 +27,9 @@ def plan(texts=None, labels=None, **arguments):
         ("Bugs, rather than wishes. Crashes too.", "Bugs Crashes too.", ["wishes"]),
         ("Everything except for fees", "Everything", ["fees"]),
         ("The parcel has not arrived", "The parcel has not arrived", []),
+        ("Paid but not delivered", "Paid but not delivered", []),
+        ("Ordered but never arrived", "Ordered but never arrived", []),
+        ("Declined, not working or blocked", "Declined, not working or blocked", []),
         ("Not satisfied", "Not satisfied", []),
         ("Notices, notes and knots", "Notices, notes and knots", []),
     ],
@@ -38,6 +41,17 @@ def test_exclusions(text, about, excluded):
 def test_an_excluded_word_is_no_query_word_and_a_few_words_are_taken_as_they_are():
     classes = {"A": "Wants the money back. Not a question about fees.", "B": ["late", "lost"], "C": "card not working"}
     assert plan(classes=classes).problem.queries == [["Wants", "money"], ["late", "lost"], ["card", "not", "working"]]
+
+
+def test_a_list_of_words_is_kept_whole_and_a_sentence_is_never_ignored():
+    classes = {
+        "food": "bread cheese soup apple",
+        "sport": ["goal", "not match"],
+        "weather": "It is all about the rain.",
+    }
+    listed = [["bread", "cheese", "soup", "apple"], ["goal", "not", "match"]]
+    assert plan(classes=classes).problem.queries == [*listed, ["weather"]]
+    assert plan(classes=classes, embedder=None).problem.queries == [*listed, ["weather", "rain"]]
 
 
 def test_odd_names_need_no_labels_only_among_names_that_mean_something():
@@ -73,11 +87,18 @@ GERMAN = ["Wo bleibt mein Paket? Es sollte gestern kommen.", "Ich wurde diesen M
         (["我的包裹还没有到。", "这个月我被扣了两次钱。"], None, "zh", "xlm-roberta-base"),
         (["Missä pakettini on? Sen piti tulla eilen.", "Minua veloitettiin kahdesti."], None, "fi", "xlm-roberta-base"),
         (["ok", "lol :)"], None, "en", "/roberta-base"),
+        ([f"SKU-{7919 * n} USB-C HDMI 4K 60Hz 2m" for n in range(50)], None, "en", "/roberta-base"),
+        (
+            ["pizza margherita", "caesar salad", "pad thai", "lasagna", "fish and chips"] * 2,
+            None,
+            "en",
+            "/roberta-base",
+        ),
         (["12345", "#!?"], None, "en", "/roberta-base"),
     ],
 )
 def test_the_models_follow_the_language(texts, given, code, model):
-    found = plan(texts, ["delivery", "billing"], language=given)
+    found = plan(texts, ["delivery", "billing"] * (len(texts) // 2), language=given)
     assert found.language == code and found.model.endswith(model)
     assert ("multilingual" in found.embedders[0]) == (code != "en")
 
@@ -125,5 +146,5 @@ def test_the_flag_and_a_class_flag_over_it(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = pd.DataFrame({"label": [1, 2], "description": ["It is all about the soup. Not goal.", "goal"]})
     table.to_excel("classes.xlsx", index=False)
-    assert main(f"train --classes classes.xlsx --class 2=rain --model {tiny} --out model".split()) == 0
+    assert main(f"train --classes classes.xlsx --class 1 --class 2=rain --model {tiny} --out model".split()) == 0
     assert load("model").report_["query_words"] == [["soup"], ["rain"]]

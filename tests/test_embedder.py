@@ -166,6 +166,11 @@ def test_tiny_and_lopsided_data_trains(tiny, encoder, effort, chosen, pool):
     np.testing.assert_allclose(probabilities.sum(1), 1)
 
 
+def test_two_labels_are_enough_to_learn_from(tiny, encoder):
+    classifier = ASCMClassifier(tiny, embedder=encoder, verbose=False).fit(TEXTS[:2], [0, 1])
+    assert classifier.predict_proba(TEXTS[:2]).diagonal().min() > 0.7
+
+
 def test_who_gets_an_embedder(automatic, tiny, monkeypatch):
     loaded, start = [], Backbone.__init__
     monkeypatch.setattr(Backbone, "__init__", lambda self, *a, **k: loaded.append(a[0]) or start(self, *a, **k))
@@ -179,6 +184,7 @@ def test_who_gets_an_embedder(automatic, tiny, monkeypatch):
 
     assert count() == ("fast", 2) and count(*toy_texts(96)) == ("tuned", 2)
     assert count(model=tiny) == count(embedder=None) == count(*toy_texts(96), embedder=None) == ("fast", 1)
+    assert count(effort="tuned") == ("tuned", 1)  # since these settings are for the masked language model
     assert count(effort="paper") == ("paper", 1)
     assert count([{"premise": text, "hypothesis": "soup"} for text in TEXTS]) == ("tuned", 1)
 
@@ -190,6 +196,8 @@ def test_an_automatic_embedder_that_cant_be_had_is_left_out_and_a_named_one_is_n
     assert (
         classifier.predict_proba(TEXTS) == ASCMClassifier(tiny, verbose=False).fit(TEXTS, LABELS).predict_proba(TEXTS)
     ).all()
+    with pytest.warns(UserWarning, match="goes on without it"):
+        assert ASCMClassifier(effort="tuned", verbose=False).fit(TEXTS, LABELS).report_["settings"]["layers"] == 12
     with pytest.raises(InputError, match="no folder"):
         ASCMClassifier(embedder=tmp_path / "no").fit(TEXTS, LABELS)
 

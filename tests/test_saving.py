@@ -73,6 +73,7 @@ for name, (model, expected) in stored.items():
     assert sklearn.base.clone(model).get_params() == model.get_params()
     if expected:
         numpy.testing.assert_allclose(model.predict_proba(json.loads(sys.argv[2])), expected, atol=1e-4, err_msg=name)
+        model = pickle.loads(pickle.dumps(model))  # which must not lose the only copy of its backbone
         model.explain("rain")
         model.save(name)
 print(len(stored))

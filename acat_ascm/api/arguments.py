@@ -59,7 +59,7 @@ def as_words(words: Any, label: Label) -> list[str]:
 # %% ../../nbs/api/arguments.ipynb #dac331af
 def _description(words: Any, label: Label) -> str:
     checked = as_words(words, label)
-    return words if isinstance(words, str) else ", ".join(checked)
+    return words if isinstance(words, str) else " / ".join(checked)
 
 
 def named_classes(classes: Any) -> dict[Label, str | None]:
@@ -96,9 +96,10 @@ def class_queries(
     pair: bool,
     language: Language,
     descriptions: Sequence[Description],
+    embedded: bool,
 ) -> Words:
     names = [language.in_english(label) if isinstance(label, str) else label for label in examples.classes]
-    queries = gap_words(names, [named.get(label) for label in examples.classes], pair)
+    queries = gap_words(names, [named.get(label) for label in examples.classes], pair, embedded)
     for manual in (own for own in thesauri if isinstance(own, list)):
         queries = [words or listed_words[:1] for words, listed_words in zip(queries, manual)]
     labelled = set(examples.labels)

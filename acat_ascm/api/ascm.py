@@ -114,15 +114,13 @@ class ASCMClassifier(PromptClassifier):
         "Learn from texts `X` with labels `y`, and from `unlabeled` texts. Either may be left out."
         with verbosity(self.verbose):
             plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
-            problem, examples, compute = (
-                plan.problem,
-                plan.problem.examples,
-                choose_compute(self.device, self.precision),
-            )
-            say(f"Effort {plan.effort}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
+            compute = choose_compute(self.device, self.precision)
             say(f"Language {plan.language}, with the models {', '.join(map(str, (plan.model, *plan.embedders)))}.")
-
             backbone, embedders = Backbone(plan.model, compute), _embedders(plan, compute, self.embedder == "auto")
+            plan = plan if embedders else plan.without_embedders(self)
+            problem, examples = plan.problem, plan.problem.examples
+            say(f"Effort {plan.effort}, with {len(examples.rows)} labels and a pool of {len(examples.pool)}.")
+
             small = None if self.student is None else Backbone(self.student, compute, headless=True)
             extra = self._extra_sources(problem, compute)
             with seeded(seed) as rng, caching([backbone, *embedders, *(own.backbone for own in extra)], self.cache):

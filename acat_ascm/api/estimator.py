@@ -112,6 +112,8 @@ class Storable(Predictor):
         state = dict(vars(self))
         if network := state.pop("_network", None):
             state["_stored"] = {"format": FORMAT, **describe_network(network)}, network_weights(network)
+            backbones = [own.backbone for own in getattr(network, "sources", [network]) if own.backbone]
+            state["_carried"] = [own.pretrained for own in backbones if own.identity.is_lost()]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,7 +123,7 @@ class Storable(Predictor):
         if "_network" in state:
             self._network = rebuilt(self._network)
         if stored := self.__dict__.pop("_stored", None):
-            opener = backbone_opener(choose_compute(self.device, self.precision))
+            opener = backbone_opener(choose_compute(self.device, self.precision), carried=self.__dict__.pop("_carried"))
             self._network = build_network(*upgrade(*stored), opener)
 
     def __copy__(self) -> Self:

@@ -8,7 +8,7 @@ __all__ = ['Opener', 'NETWORKS', 'describe_network', 'network_weights', 'backbon
 
 # %% ../../nbs/api/storage.ipynb #bfaa5001
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from ..core.backbone import Backbone
 from ..core.classifier import Classifier, PlainClassifier
 from ..core.device import Compute
 from ..core.messages import InputError
-from ..core.pretrained import Identity
+from ..core.pretrained import Identity, Pretrained
 from ..core.training import seeded
 from ..data.rows import Label
 from ..fewshot.model import Fused
@@ -49,9 +49,11 @@ def network_weights(network: Classifier) -> bytes:
 Opener = Callable[[Identity, bool], Backbone]  # given whether it may lack a language-model head
 
 
-def backbone_opener(compute: Compute, moved: Mapping[bool, str | Path | None] | None = None) -> Opener:
+def backbone_opener(
+    compute: Compute, moved: Mapping[bool, str | Path | None] | None = None, carried: Sequence[Pretrained] = ()
+) -> Opener:
     "Loads backbones by name, or from where the masked language model (False) or a headless one (True) has `moved`."
-    opened: dict[Identity, Backbone] = {}
+    opened = {own.identity: Backbone(own, compute) for own in carried}
 
     def open_backbone(saved: Identity, headless: bool) -> Backbone:
         if saved not in opened:

@@ -77,7 +77,8 @@ def train(
     check_destination(out, overwrite)
     if classes_file and method == "acat":
         raise InputError("--classes is for --method ascm only: give aCat's words with --class.")
-    classes = (read_classes(classes_file) if classes_file else {}) | classes
+    described = read_classes(classes_file) if classes_file else {}
+    classes = described | {label: words or described.get(label) for label, words in classes.items()}
     if method == "acat":
         _check_acat(file, unlabeled, patterns, arguments)
     if not (file or classes):

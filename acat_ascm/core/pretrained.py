@@ -66,6 +66,10 @@ class Identity:
     revision: str | None  # the hub's commit
     fingerprint: str
 
+    def is_lost(self) -> bool:
+        "Whether it came from a folder that is no longer there."
+        return self.revision is None and not Path(self.name).is_dir()
+
 
 def _fingerprint(modules: Sequence[nn.Module]) -> str:
     "A hash of about a thousand values from each weight."

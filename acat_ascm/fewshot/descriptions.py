@@ -30,17 +30,22 @@ def split_exclusions(text: str) -> tuple[str, list[str]]:
     return " ".join(about), excluded
 
 # %% ../../nbs/fewshot/descriptions.ipynb #bf791efd
-SENTENCE_WORDS = 4  # between two commas; fewer are a name or a list of words
+SENTENCE_WORDS = 4  # between two commas or slashes; fewer are a name or a list of words
 
 
-def gap_words(classes: Sequence[Label], given: Sequence[str | None], pair: bool) -> list[list[str]]:
-    "Each class's query words, from its name and from the description that was `given` for it, if any."
+def _is_sentence(text: str) -> bool:
+    long = [words for part in re.split("[,/]", text) if len(words := words_in(part.lower())) >= SENTENCE_WORDS]
+    return any(text.endswith((".", "!", "?")) or ENGLISH_STOP_WORDS.intersection(words) for words in long)
+
+
+def gap_words(classes: Sequence[Label], given: Sequence[str | None], pair: bool, embedded: bool) -> list[list[str]]:
+    "Each class's query words, from its name and what was `given` for it."
     of_names, chosen = query_words(classes, [None] * len(classes), pair), []
     for name_words, text in zip(of_names, given):
         about = split_exclusions(text or "")[0]
-        if any(len(words_in(part)) >= SENTENCE_WORDS for part in about.split(",")):
+        if _is_sentence(about):
             content = [word for word in words_in(about) if word.lower() not in ENGLISH_STOP_WORDS]
-            about = "" if name_words else " ".join(content) or about
+            about = "" if name_words and embedded else " ".join(name_words + content) or about
         chosen.append(about or None)
     return query_words(classes, chosen, pair)
 

@@ -47,7 +47,7 @@ class TuningSettings:
     embedder_epochs: int = 5
     embedder_steps: int = 30  # at least, however few the labels
     embedder_tokens: int = 100_000  # at most, in one lesson: a few minutes on a laptop, however long the texts
-    embedder_rate: float = 5e-5
+    embedder_rate: float = 4e-5
     embedder_rounds: int = 1  # of the stair
 
 
@@ -88,5 +88,5 @@ TUNED = override(
     {"layers": 12, "n_patterns": 1, "regress": False, "stair_steps": 100, "distil_epochs": 2}
     | {"steps": 60, "few_steps": 40, "epochs": 3, "batch_size": 8, "micro_batch": 4},
 )
-TUNED_EMBEDDER = override(FAST, {"embedder_layers": 6})  # what `tuned` is where there is a sentence encoder
+TUNED_EMBEDDER = override(FAST, {"embedder_layers": 12})  # what `tuned` is where there is a sentence encoder
 EFFORTS = {"fast": FAST, "tuned": TUNED, "paper": PAPER}

@@ -15,9 +15,9 @@ QUESTION_PATTERN = "{first} Question: {second} ? Answer: {mask} ."  # aCat's, fo
 
 # %% ../../nbs/fewshot/english.ipynb #1aa62c75
 NAME_SENTENCES = ("{}", "This text is about {}.", "This example is {}.", "It is {}.")
-EXCLUSION = (
-    r"(?:^|[,(]\s*|,?\s*\bbut\s+)(?:not|never)\b|[,(]?\s*\b(?:except(?: for)?|excluding|rather than|other than)\b"
-)
+_NO_VERB = r"(?!\s+(?:\w+ed|\w+ing|able|yet|been|paid|sent|there)\b)"  # "paid but not delivered" excludes nothing
+EXCLUSION = rf"^not\b|(?:[,(]\s*|,?\s*\bbut\s+)not\b{_NO_VERB}"
+EXCLUSION += r"|[,(]?\s*\b(?:except(?: for)?|excluding|rather than|other than)\b"
 
 # %% ../../nbs/fewshot/english.ipynb #28c7b697
 SENTIMENTS = {"positive": "great", "pos": "great", "negative": "terrible", "neg": "terrible", "neutral": "okay"}

@@ -67,7 +67,7 @@ class Weighed:
 def weigh(opinions: dict[int, Opinions], labels: np.ndarray, needed: Sequence[int]) -> Weighed:
     "The sources that earn a weight. One of those in `needed` is always among them."
     stacked, rows = np.stack([[own.of_names, own.of_labels] for own in opinions.values()]), judges(labels)
-    ripe = ripeness(labels, stacked.shape[3]) if stacked[:, 1].any() else 0.0
+    ripe = ripeness(labels, stacked.shape[3]) if any(own.fit.weights.any() for own in opinions.values()) else 0.0
     expected = np.tile([1 - ripe + ripe * PRIORS.names_weight, ripe * PRIORS.labels_weight], len(opinions)) / len(
         opinions
     )

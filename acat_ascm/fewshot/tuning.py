@@ -70,7 +70,9 @@ class FusionLearner:
         taught = [
             replace(own, labelled=np.r_[own.labelled, own.pool[rows]], labels=all_labels) for own in self.evidence
         ]
-        self.fusion = fuse(taught, self.settings, None, self.needed)
+        before, self.fusion = self.pool_logits().std(), fuse(taught, self.settings, None, self.needed)
+        calm = min(1.0, before / (self.pool_logits().std() + 1e-12))
+        self.fusion = replace(self.fusion, readouts={i: own.scaled(calm) for i, own in self.fusion.readouts.items()})
 
     def pool_logits(self) -> np.ndarray:
         readouts = self.fusion.readouts.items()
