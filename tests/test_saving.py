@@ -1,4 +1,5 @@
 import json
+import lzma
 import os
 import pickle
 import shutil
@@ -63,6 +64,13 @@ def test_stored_models_still_give_their_answers(name):
     expected = json.loads((STORED / "expected.json").read_text())
     loaded = load(STORED / name, model=STORED / "backbone", precision="fp32")
     np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected[name], atol=1e-4)
+
+
+def test_a_folder_and_a_pickle_of_format_3_still_give_their_answers(monkeypatch):
+    monkeypatch.chdir(STORED)  # they name their backbone by a relative path
+    expected = json.loads(Path("expected.json").read_text())
+    for loaded in (load("fused"), pickle.loads(lzma.decompress(Path("pickled-3.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["fused"], atol=1e-4)
 
 
 # In a new process, so that nothing but the pickle itself has imported this package.
