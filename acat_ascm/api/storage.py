@@ -65,7 +65,7 @@ def backbone_opener(
 
     return open_backbone
 
-# %% ../../nbs/api/storage.ipynb #b4f4529d
+# %% ../../nbs/api/storage.ipynb #c336edd4
 NETWORKS = {network.kind: network for network in (ASCM, PlainClassifier, MeanClassifier, VerbalizedACat)}
 
 
@@ -83,7 +83,8 @@ def build_network(description: Mapping[str, Any], weights: bytes, open_backbone:
     about, tensors = description["network"], safetensors.torch.load(weights)
     with seeded(0):  # a new network draws random weights, which must not disturb the caller's generator
         if about["kind"] == Fused.kind:
-            network = Fused([_built(own, Source.kinds, open_backbone) for own in about["sources"]], about["ranks"])
+            decision = {name: own for name, own in about.items() if name not in ("kind", "pattern", "sources")}
+            network = Fused([_built(own, Source.kinds, open_backbone) for own in about["sources"]], **decision)
         else:
             network = _built(about | {"backbone": description["backbone"]}, NETWORKS, open_backbone)
     if {k: v.shape for k, v in tensors.items()} != {k: v.shape for k, v in network.weights().items()}:

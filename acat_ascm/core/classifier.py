@@ -20,7 +20,7 @@ from .encoder import Encoder, infer
 from .patterns import Row, parse_pattern
 from .prompts import Prompt, Truncation
 
-# %% ../../nbs/core/classifier.ipynb #c8625ed2
+# %% ../../nbs/core/classifier.ipynb #63eeecc9
 class Classifier(nn.Module):
     "A template and an encoder. A subclass's `forward` turns prompts into logits."
 
@@ -77,6 +77,14 @@ class Classifier(nn.Module):
         "`[prompts]`."
         logits = self(prompts)
         return cross_entropy(logits, torch.tensor(labels, device=logits.device), reduction="none")
+
+    @property
+    def multilabel(self) -> bool:
+        "Whether each class is a question of its own, so that a row may have any number of them."
+        return bool(self.arguments.get("multilabel"))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.multilabel else logits.softmax(1)
 
     def logits(self, prompts: Sequence[Prompt], task: str = "Predicting") -> Tensor:
         "`[prompts, classes]`, for any number of prompts."
