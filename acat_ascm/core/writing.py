@@ -5,23 +5,27 @@
 # %% auto #0
 __all__ = ['replacing', 'write_atomically']
 
-# %% ../../nbs/core/writing.ipynb #c304c4d2
+# %% ../../nbs/core/writing.ipynb #624acf00
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-# %% ../../nbs/core/writing.ipynb #126a02c0
+# %% ../../nbs/core/writing.ipynb #306571ab
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     "A file that replaces `path` once it is whole and on the disk. Until then `path` is as it was."
+    path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
         with (draft := Path(scratch) / path.name).open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 
