@@ -30,7 +30,7 @@ from ..fewshot.problem import Problem
 from ..fewshot.sentence_source import sentence_source
 from ..fewshot.source import Source
 
-# %% ../../nbs/api/ascm.ipynb #db21c13f
+# %% ../../nbs/api/ascm.ipynb #9bed8e9d
 def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
     examples, trained, wording = problem.examples, fitted.trained, fitted.wording
     counts = np.bincount(trained.pool_logits.argmax(1), minlength=problem.n_classes)
@@ -49,7 +49,8 @@ def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
         "synonyms": wording.synonyms,
         "lessons": [asdict(lesson) for lesson in trained.lessons],
         "pool_shares": shares,
-        "student_agreement": fitted.agreement,
+        "student_agreement": fitted.agreement and fitted.agreement.share,
+        "student_agreement_interval": fitted.agreement and fitted.agreement.interval,
         "estimate": judged,
         "doubts": {} if fitted.held_out is None else doubts(examples.rows, examples.labels, fitted.held_out),
     }

@@ -134,7 +134,7 @@ class Storable(Predictor):
         (twin := object.__new__(type(self))).__dict__.update(deepcopy(vars(self), memo))
         return twin
 
-# %% ../../nbs/api/estimator.ipynb #8addabbd
+# %% ../../nbs/api/estimator.ipynb #fead0e73
 class PromptClassifier(Storable):
     "All that a fitted classifier does. A subclass supplies the arguments and `fit`."
 
@@ -161,10 +161,13 @@ class PromptClassifier(Storable):
         unlabeled: Any = None,  # these three are for the transformers format's student
         student: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
+        precision: str = "fp32",  # or, for ONNX, "int8"
         overwrite: bool = False,
     ) -> dict[str, Any]:
         "Write a model that runs without this package, and return what its `export.json` holds."
         check_is_fitted(self)
         network, classes, seed = self._network, self.classes_.tolist(), self._checked_seed()
         with verbosity(self.verbose):
-            return export_network(network, classes, Path(folder), format, overwrite, unlabeled, student, settings, seed)
+            return export_network(
+                network, classes, Path(folder), format, overwrite, unlabeled, student, settings, seed, precision
+            )

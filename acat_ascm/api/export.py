@@ -106,7 +106,7 @@ def describe(folder: Path, format: str, fields: list[str], about: dict[str, Any]
     (folder / ABOUT).write_text(json.dumps(about, indent=1, ensure_ascii=False), encoding="utf-8")
     return about
 
-# %% ../../nbs/api/export.ipynb #444a5e42
+# %% ../../nbs/api/export.ipynb #76676631
 def export_network(
     network: Any,
     classes: list[Any],
@@ -117,6 +117,7 @@ def export_network(
     student: str | Path | None,
     settings: Mapping[str, Any] | None,
     seed: int,
+    precision: str,
 ) -> dict[str, Any]:
     "Write `network` in `format`, and return what its `export.json` holds."
     from acat_ascm.core.training import seeded

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MIN_BATCHES', 'Wording', 'choose_wording', 'FusedStart', 'SmallFinish', 'Fitted', 'fit_fewshot']
 
-# %% ../../nbs/fewshot/method.ipynb #b630477d
+# %% ../../nbs/fewshot/method.ipynb #6dd03943
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ from .priors import PRIORS
 from .problem import Problem
 from .sentence_source import SentenceSource
 from .source import Source
-from .student import shrink
+from .student import Agreement, shrink
 from .tuning import tune
 from .validation import held_out_logits
 
@@ -131,20 +131,20 @@ class FusedStart:
             model.sources[number].adopt(readout)
         return learner if len(evidence) == 1 else recipe.learner(model.only(sorted(fusion.says)))
 
-# %% ../../nbs/fewshot/method.ipynb #82aa67f1
+# %% ../../nbs/fewshot/method.ipynb #222eb1a9
 class SmallFinish:
     "Teaches a small student, and notes how often it agrees with its teachers."
 
     def __init__(self, backbone: Backbone, problem: Problem) -> None:
         self.backbone, self.effort = backbone, problem.effort
-        self.agreement: float | None = None
+        self.agreement: Agreement | None = None
 
     def __call__(self, recipe: Recipe, learners: Sequence[PatternLearner], logits: Sequence[np.ndarray]) -> Classifier:
         pattern, ensemble = learners[0].model.template.pattern, np.mean(logits, 0)
         student, self.agreement = shrink(self.backbone, pattern, recipe.examples, ensemble, self.effort, recipe.rng)
         return student
 
-# %% ../../nbs/fewshot/method.ipynb #6b148079
+# %% ../../nbs/fewshot/method.ipynb #7c276833
 @dataclass(frozen=True)
 class Fitted:
     "The classifier, and what was found on the way."
@@ -154,7 +154,7 @@ class Fitted:
     says: list[tuple[Source, float]]
     rows_cut: int  # how many texts were too long
     held_out: np.ndarray | None  # the labelled rows' logits, from fusions that were fitted without them
-    agreement: float | None  # of a small student with the ensemble
+    agreement: Agreement | None  # of a small student with the ensemble
 
 
 def _sampled(problem: Problem, rng: np.random.Generator) -> Problem:
