@@ -155,6 +155,7 @@ website:
           - core/cache.ipynb
           - core/classifier.ipynb
           - core/encoder.ipynb
+          - core/host.ipynb
           - core/int8.ipynb
           - core/messages.ipynb
           - core/pretrained.ipynb

@@ -5,6 +5,8 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from sklearn.base import clone
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
+from acat_ascm.api.folder import read_folder, resumable, write_folder
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
 
@@ -108,6 +111,105 @@ def test_a_pickle_names_its_backbone_and_no_class_but_the_estimator(tmp_path):
         assert (twin.predict_proba(TEXTS) == saved.predict_proba(TEXTS)).all() and twin.report_ == saved.report_
 
 
+@pytest.mark.parametrize("estimator", [ASCMClassifier, ACatClassifier])
+def test_a_pickle_carries_the_layers_that_trained_and_no_frozen_backbone(estimator, tmp_path):
+    large = make_tiny_model(tmp_path, num_hidden_layers=8, intermediate_size=512)
+    if estimator is ASCMClassifier:
+        options = {"embedder": large, "effort": "tuned", "settings": {"embedder_layers": 1, "embedder_steps": 1}}
+    else:
+        options = {"settings": {"layers": 1, "epochs": 1}}
+    saved = estimator(large, **options, verbose=False).fit(TEXTS, LABELS)
+    assert len(pickled := pickle.dumps(saved)) < (tmp_path / "model.safetensors").stat().st_size / 3
+    assert (pickle.loads(pickled).predict_proba(TEXTS) == saved.predict_proba(TEXTS)).all()
+
+
+def edit(path, change):
+    change(content := json.loads(path.read_bytes()))
+    path.write_text(json.dumps(content))
+
+
+def swap_two_words(tokenizer):
+    words = tokenizer["model"]["vocab"]
+    words["soup"], words["rain"] = words["rain"], words["soup"]
+
+
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [
+        ("backbone/tokenizer.json", swap_two_words),
+        ("backbone/tokenizer.json", lambda own: own.update(normalizer={"type": "Lowercase"})),
+        ("backbone/config.json", lambda own: own.update(num_attention_heads=4)),
+        ("model/model.json", lambda own: own["classes"].insert(0, "drink")),
+        ("model/model.json", lambda own: own["classes"].reverse()),
+        ("model/model.json", lambda own: own["network"]["sources"][0].update(pattern="{text} {mask} {mask}")),
+    ],
+)
+def test_an_edited_model_is_refused(file, change, tmp_path):
+    backbone = shutil.copytree(STORED / "backbone", tmp_path / "backbone")
+    load(STORED / "fast", model=backbone).save(tmp_path / "model")
+    edit(tmp_path / file, lambda _: None)  # the same content, laid out in another way
+    load(tmp_path / "model")
+    edit(tmp_path / file, change)
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["fast", "acat", "student", "fused"])
+@pytest.mark.parametrize("change", [list.pop, list.reverse, lambda classes: classes.append(2 * classes[-1])])
+def test_the_classes_of_a_model_without_a_checksum_are_checked_too(name, change, tmp_path, no_model):
+    edit(shutil.copytree(STORED / name, tmp_path / name) / "model.json", lambda own: change(own["classes"]))
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / name)
+
+
+def write(folder, name, overwrite=True):
+    "A whole folder, whose weights are only `name`."
+    manifest = dict.fromkeys(["method", "arguments", "classes", "report", "backbone", "network"], name)
+    write_folder(folder, manifest, name.encode(), overwrite)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_writers_to_one_folder_leave_one_whole_model(overwrite, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: time.sleep(0.02))
+    with ThreadPoolExecutor(4) as threads:
+        jobs = {name: threads.submit(write, tmp_path / "model", name, overwrite) for name in "abcd"}
+    refused = [job.exception() for job in jobs.values() if job.exception()]
+    assert len(refused) == (0 if overwrite else 3) and all("already holds" in str(own) for own in refused)
+    manifest, weights = read_folder(tmp_path / "model")
+    assert manifest["classes"] == weights.decode() and not jobs[manifest["classes"]].exception()
+    assert len(list((tmp_path / "model").iterdir())) == 2
+
+
+def test_a_model_that_is_replaced_while_it_is_read_is_read_again(tmp_path, monkeypatch):
+    write(tmp_path, "old")
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: (read(path), monkeypatch.undo(), write(tmp_path, "new"))[0])
+    assert read_folder(tmp_path)[1] == b"new"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+def test_replacing_a_model_keeps_it_private_and_spares_the_one_it_was_linked_to(tmp_path):
+    write(first := tmp_path / "first", "first")
+    (second := tmp_path / "second").mkdir()
+    for file in first.iterdir():
+        file.chmod(0o600)
+        (second / file.name).symlink_to(file)
+    write(second, "second")
+    assert [read_folder(own)[1] for own in (first, second)] == [b"first", b"second"]
+    assert {file.stat().st_mode & 0o777 for file in second.iterdir()} == {0o600}
+
+
+def test_a_second_run_leaves_the_first_ones_cache_alone(tmp_path):
+    with resumable(out := tmp_path / "model", overwrite=False) as cache:
+        cache.mkdir()
+        with pytest.raises(InputError, match="Another run"), resumable(out, overwrite=False):
+            pass
+        with resumable(out, overwrite=True) as second:
+            assert second is None
+        assert cache.exists()
+    assert not out.exists()
+
+
 def test_a_backbone_may_move_but_not_change(tmp_path):
     saved = ASCMClassifier(make_tiny_model(tmp_path / "here"), verbose=False).fit(TEXTS, LABELS)
     saved.save(tmp_path / "model")
@@ -157,6 +259,8 @@ def test_a_save_that_is_stopped_halfway_leaves_the_old_model_whole(how, status, 
             subprocess.run([sys.executable, "-c", DYING, tmp_path, file, how], capture_output=True).returncode == status
         )
         assert (load(tmp_path).predict_proba(TEXTS) == fitted.predict_proba(TEXTS)).all()
+    fitted.save(tmp_path, overwrite=True)
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_the_card_follows_the_model_and_spares_somebody_elses_readme(fitted, tiny, tmp_path):

@@ -15,7 +15,7 @@ from huggingface_hub import ModelCardData
 
 from ..core.writing import write_atomically
 
-# %% ../../nbs/api/card.ipynb #15b46120
+# %% ../../nbs/api/card.ipynb #efd8f28a
 MARK = "<!-- Written by acat-ascm. Remove this line to keep your edits when the model is saved again. -->"
 
 
@@ -45,4 +45,4 @@ def card(manifest: dict[str, Any]) -> str:
 
 def write_card(folder: Path, manifest: dict[str, Any]) -> None:
     if not (path := folder / "README.md").exists() or MARK.encode() in path.read_bytes():
-        write_atomically(path, card(manifest).encode())
+        write_atomically(path, card(manifest).encode(), follow_link=False)

@@ -93,7 +93,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
-# %% ../../nbs/api/estimator.ipynb #8bd3d903
+# %% ../../nbs/api/estimator.ipynb #46752909
 class Storable(Predictor):
     "A predictor that can be saved and pickled."
 
@@ -105,8 +105,7 @@ class Storable(Predictor):
         check_is_fitted(self)
         manifest = {"method": self._method, "arguments": to_json(self.get_params(deep=False))}
         manifest |= {"classes": self.classes_.tolist(), "report": self.report_, **describe_network(self._network)}
-        write_folder(Path(folder), manifest, network_weights(self._network), overwrite)
-        write_card(Path(folder), manifest)
+        write_folder(Path(folder), manifest, network_weights(self._network), overwrite, write_card)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))

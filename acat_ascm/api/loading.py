@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['ESTIMATORS', 'load']
 
-# %% ../../nbs/api/loading.ipynb #b9b59238
+# %% ../../nbs/api/loading.ipynb #e42591f3
 from pathlib import Path
 
 from .acat import ACatClassifier
 from .ascm import ASCMClassifier
 from .estimator import PromptClassifier
-from .folder import locate, read_manifest, read_weights
+from .folder import locate, read_folder
 from .migration import upgrade
 from .storage import backbone_opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
 
-# %% ../../nbs/api/loading.ipynb #b6b7fba7
+# %% ../../nbs/api/loading.ipynb #1c1c208e
 ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
 
 
@@ -30,8 +30,8 @@ def load(
     precision: str | None = None,  # by default, as the classifier was told when it was made
 ) -> PromptClassifier:
     "The classifier that was saved in `folder`, which may be a name on the Hugging Face hub."
-    manifest = read_manifest(folder := locate(folder))
-    description, weights = upgrade(manifest, read_weights(folder, manifest))
+    manifest, weights = read_folder(folder := locate(folder))
+    description, weights = upgrade(manifest, weights)
     if manifest["method"] not in ESTIMATORS:
         raise InputError(f"The model in {folder} is of a kind that needs a newer acat-ascm.")
     estimator, is_student = ESTIMATORS[manifest["method"]], manifest["network"]["kind"] == "mean"

@@ -45,7 +45,7 @@ def describe_network(network: Classifier) -> dict[str, Any]:
 def network_weights(network: Classifier) -> bytes:
     return safetensors.torch.save({name: own.detach().cpu().contiguous() for name, own in network.weights().items()})
 
-# %% ../../nbs/api/storage.ipynb #c6fb4822
+# %% ../../nbs/api/storage.ipynb #c47bebb6
 Opener = Callable[[Identity, bool], Backbone]  # given whether it may lack a language-model head
 
 
@@ -61,6 +61,11 @@ def backbone_opener(
             opened[saved] = Backbone(elsewhere or saved.name, compute, None if elsewhere else saved.revision, headless)
         if (found := opened[saved].identity).fingerprint != saved.fingerprint:
             raise InputError(f"The weights of {found.name!r} are not those that the model was trained on.")
+        same_commit = saved.revision is not None and found.revision == saved.revision
+        if saved.setup not in (None, found.setup) and not same_commit:
+            raise InputError(
+                f"The model is damaged: the tokenizer or configuration of {found.name!r} has changed since training."
+            )
         return opened[saved]
 
     return open_backbone

@@ -168,10 +168,10 @@ def _mpnet(model: Any) -> Parts:
     transform = nn.Sequential(head.dense, nn.GELU(), head.layer_norm)
     return Parts(source.word_embeddings, embeddings, layers, nn.Identity(), transform, head.decoder, limit)
 
-# %% ../../nbs/core/architectures.ipynb #6f37a670
+# %% ../../nbs/core/architectures.ipynb #1c91cfc7
 def _rotate(vectors: Tensor, positions: Tensor, theta: float) -> Tensor:
     width = vectors.shape[-1]
-    angles = positions[:, None, None] * theta ** -(torch.arange(0, width, 2, device=vectors.device) / width)
+    angles = positions[:, None, None] * theta ** -(torch.arange(0, width, 2, device=vectors.device).float() / width)
     (first, second), cos, sin = vectors.chunk(2, -1), angles.cos(), angles.sin()
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1).to(vectors.dtype)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_layers', 'Backbone', 'caching']
 
-# %% ../../nbs/core/backbone.ipynb #2c7fa1c6
+# %% ../../nbs/core/backbone.ipynb #c456b462
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from .batching import Batch, Place, Prompts, Selection, as_batch, positions
 from .cache import StateCache, cache_key
 from .device import Compute, choose_compute
+from .host import undisturbed
 from .int8 import SAMPLE, quantised
 from .patterns import Pattern, parse_pattern
 from .pretrained import Pretrained, load_pretrained
@@ -47,10 +48,11 @@ def _converted(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
             module.to(dtype)
     return layers
 
-# %% ../../nbs/core/backbone.ipynb #84883cd1
+# %% ../../nbs/core/backbone.ipynb #4e33dbd8
 class Backbone:
     "A frozen encoder and its tokenizer, from the hub or a folder."
 
+    @undisturbed()
     def __init__(
         self,
         model: str | Path | Pretrained,

@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['cache_key', 'StateCache']
 
-# %% ../../nbs/core/cache.ipynb #39738977
+# %% ../../nbs/core/cache.ipynb #20ce4346
 import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import safetensors.torch
+from safetensors import SafetensorError
 from torch import Tensor
 
-# %% ../../nbs/core/cache.ipynb #8d31b26e
+# %% ../../nbs/core/cache.ipynb #41fd3f11
 def cache_key(*parts: object) -> bytes:
     "A key for everything that a stored tensor depends on."
     return hashlib.sha256(repr(parts).encode()).digest()
@@ -26,21 +28,31 @@ class StateCache:
     def __init__(self, folder: str | Path | None = None) -> None:
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
-        self.db = sqlite3.connect(Path(folder) / "states.sqlite" if folder else "", timeout=600)
-        self.db.execute("PRAGMA page_size = 32768")
-        self.db.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, tensor BLOB)")
+        self.path = Path(folder) / "states.sqlite" if folder else ""
+        with self._explained():
+            self.db = sqlite3.connect(self.path, timeout=600)
+            self.db.execute("PRAGMA page_size = 32768")
+            self.db.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, tensor BLOB)")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        where = self.path or "the temporary folder"
+        try:
+            yield
+        except sqlite3.OperationalError as error:  # such as a full disk
+            raise OSError(f"The cache of states in {where} can't be written: {error}.") from error
+        except (sqlite3.DatabaseError, SafetensorError) as error:
+            raise OSError(f"The cache of states in {where} is damaged: run again without that file.") from error
 
     def get(self, key: bytes) -> Tensor | None:
-        row = self.db.execute("SELECT tensor FROM states WHERE key = ?", (key,)).fetchone()
-        return safetensors.torch.load(row[0])["states"] if row else None
+        with self._explained():
+            row = self.db.execute("SELECT tensor FROM states WHERE key = ?", (key,)).fetchone()
+            return safetensors.torch.load(row[0])["states"] if row else None
 
     def put(self, keys: Sequence[bytes], tensors: Sequence[Tensor]) -> None:
         blobs = (safetensors.torch.save({"states": tensor.contiguous()}) for tensor in tensors)
-        try:
-            with self.db:
-                self.db.executemany("INSERT OR REPLACE INTO states VALUES (?, ?)", zip(keys, blobs))
-        except sqlite3.OperationalError as error:
-            raise OSError(f"The cache of states can't be written: {error}.") from error
+        with self._explained(), self.db:
+            self.db.executemany("INSERT OR REPLACE INTO states VALUES (?, ?)", zip(keys, blobs))
 
     def close(self) -> None:
         self.db.close()

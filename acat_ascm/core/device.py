@@ -14,7 +14,7 @@ import torch
 
 from .messages import InputError, listed
 
-# %% ../../nbs/core/device.ipynb #56316187
+# %% ../../nbs/core/device.ipynb #36811882
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
@@ -30,7 +30,8 @@ class Compute:
         return DTYPES[self.precision]
 
     def autocast(self) -> AbstractContextManager:
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+        # Inside a caller's own autocast, the cache would keep a weight's 16-bit copy after the weight had trained.
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
 
 # %% ../../nbs/core/device.ipynb #6052d2be
 def _cpu_precision() -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Encoder', 'infer']
 
-# %% ../../nbs/core/encoder.ipynb #ccd0d48c
+# %% ../../nbs/core/encoder.ipynb #0345883f
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from .backbone import Backbone, run_layers
 from .batching import Batch, Place, Prompts, as_batch, by_length
+from .host import without_autocast
 from .messages import progress
 from .prompts import Prompt
 
@@ -79,8 +80,9 @@ class Encoder(nn.Module):
         with self.backbone.compute.autocast():
             return self.part("decoder")(states).float()
 
-# %% ../../nbs/core/encoder.ipynb #e7834476
+# %% ../../nbs/core/encoder.ipynb #b8a52980
 @torch.no_grad()
+@without_autocast()
 def infer(
     function: Callable[[list[int]], Tensor], prompts: Sequence[Prompt], backbone: Backbone, task: str = "Reading"
 ) -> Tensor:
@@ -88,4 +90,4 @@ def infer(
     tokens = 2048 if backbone.compute.device.type == "cpu" else 16384  # a CPU is fastest within its own caches
     batches = by_length([len(prompt.ids) for prompt in prompts], tokens)
     rows = torch.cat([function(indices).cpu() for indices in progress(batches, task)])
-    return rows[torch.tensor([index for indices in batches for index in indices]).argsort()]
+    return rows[torch.tensor([index for indices in batches for index in indices], device="cpu").argsort()]

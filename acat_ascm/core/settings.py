@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['Preset', 'flat', 'override']
 
-# %% ../../nbs/core/settings.ipynb #f1947624
+# %% ../../nbs/core/settings.ipynb #d0958802
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from .messages import InputError, listed
 
-# %% ../../nbs/core/settings.ipynb #75ec66c3
+# %% ../../nbs/core/settings.ipynb #8580cc50
 Preset = TypeVar("Preset")
 
 
@@ -29,7 +31,7 @@ def _fits(value: Any, kind: Any) -> bool:
 
 
 def _checked(group: Any, name: str, value: Any) -> Any:
-    kind = get_type_hints(type(group))[name]
+    kind, value = get_type_hints(type(group))[name], value.item() if isinstance(value, np.generic) else value
     if not _fits(value, kind) or (value == 0 and name in getattr(group, "POSITIVE", ())):
         called = getattr(kind, "__name__", str(kind))
         wanted = f"one of {listed(get_args(kind))}" if called == "Literal" else f"a valid {called}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TOPICS', 'FILLERS', 'toy_texts', 'make_tiny_model']
 
-# %% ../../nbs/core/tiny.ipynb #a153235e
+# %% ../../nbs/core/tiny.ipynb #9628d064
 import string
 import tempfile
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedTokenizerFast
+
+from .host import undisturbed
 
 # %% ../../nbs/core/tiny.ipynb #4589c86e
 TOPICS = {
@@ -32,7 +34,7 @@ def toy_texts(n: int, seed: int = 0) -> tuple[list[str], list[str]]:
     bags = [[*rng.choice(TOPICS[label], 4), *rng.choice(FILLERS, rng.integers(1, 4))] for label in labels]
     return [" ".join(rng.permutation(bag)) for bag in bags], labels
 
-# %% ../../nbs/core/tiny.ipynb #65b05dbd
+# %% ../../nbs/core/tiny.ipynb #44eb6b69
 def _tokenizer(words: Iterable[str]) -> PreTrainedTokenizerFast:
     special = {"cls": "[CLS]", "pad": "[PAD]", "sep": "[SEP]", "unk": "[UNK]", "mask": "[MASK]"}
     letters = string.ascii_letters + string.digits + string.punctuation
@@ -53,7 +55,7 @@ def make_tiny_model(
     sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 64
     ids = {"pad_token_id": 1, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
     settings = {"vocab_size": len(tokenizer), "initializer_range": 0.1, **sizes, **ids, **config}
-    with torch.random.fork_rng(devices=[]):
+    with undisturbed(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         AutoModelForMaskedLM.from_config(AutoConfig.for_model(family, **settings)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)

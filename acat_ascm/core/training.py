@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Schedule', 'train', 'seeded']
 
-# %% ../../nbs/core/training.ipynb #6bf84a0c
+# %% ../../nbs/core/training.ipynb #36573847
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from .device import Compute
+from .host import undisturbed
 from .messages import InputError, progress
 
 # %% ../../nbs/core/training.ipynb #1b182913
@@ -88,10 +89,10 @@ def train(
             break
     return losses
 
-# %% ../../nbs/core/training.ipynb #1e4a7fd5
+# %% ../../nbs/core/training.ipynb #6ef6b338
 @contextmanager
 def seeded(seed: int) -> Iterator[np.random.Generator]:
     "Seed PyTorch within the block, and give it a NumPy generator."
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with undisturbed(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield np.random.default_rng(seed)
