@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/cli/main.ipynb #fd887f2e
+# %% ../../nbs/cli/main.ipynb #da65d603
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from .parser import make_parser
-from ..core.messages import InputError, verbosity
+from ..core.messages import InputError, show, verbosity
 
-# %% ../../nbs/cli/main.ipynb #0432c429
+# %% ../../nbs/cli/main.ipynb #4f10f6ce
 def main(argv: Sequence[str] | None = None) -> int:
     "Run one command, and return its exit status."
     try:
@@ -23,12 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         name = options.pop("command")
         command, inputs = getattr(import_module(f"acat_ascm.cli.{name}"), name), import_module("acat_ascm.cli.inputs")
         with verbosity(options.get("verbose", True)), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: show(f"Warning: {message}", stream=sys.stderr)
             return command(**inputs.with_input_files(options)) or 0
     except BrokenPipeError:  # as under `| head`
         return 141
     except (InputError, OSError) as error:
-        print(f"acat-ascm: {error}", file=sys.stderr)
+        show(f"acat-ascm: {error}", stream=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

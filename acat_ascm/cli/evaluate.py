@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['scores', 'evaluate']
 
-# %% ../../nbs/cli/evaluate.ipynb #76a5c9a5
+# %% ../../nbs/cli/evaluate.ipynb #60e5aa3b
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +15,14 @@ import numpy as np
 import pandas as pd
 
 from ..api.folder import read_manifest
-from .inputs import check_free, check_known, load_model, model_fields, model_rows
-from ..core.messages import InputError, say
+from .inputs import check_known, labelled_table, load_model, model_fields, model_rows, trained_columns
+from .outputs import check_free
+from ..core.messages import InputError, printable, say, show
+from ..core.patterns import Row
 from ..core.writing import write_atomically
-from ..data.files import file_labels, find_column, label_column, spelt
-from ..data.readers import InputFile, read_table
+from ..data.files import file_labels, find_column, spelt
+from ..data.readers import InputFile
+from ..data.tool_exports import label_cells
 
 # %% ../../nbs/cli/evaluate.ipynb #242122af
 def scores(truth: Sequence[str], predicted: Sequence[str], classes: Sequence[str]) -> dict[str, Any]:
@@ -39,12 +42,26 @@ def scores(truth: Sequence[str], predicted: Sequence[str], classes: Sequence[str
         "confusion": metrics.confusion_matrix(truth, predicted, labels=classes).tolist(),
     }
 
-# %% ../../nbs/cli/evaluate.ipynb #cff80586
-def _labelled(file: InputFile, name: str | None) -> tuple[pd.DataFrame, str]:
-    table = read_table(file)
-    return table, label_column(table, name) or find_column(table, "label", "--label-column")
+# %% ../../nbs/cli/evaluate.ipynb #2f889e95
+def _judged(
+    folder: Path, file: InputFile, text_column: Sequence[str], label: str | None, names: Sequence[str]
+) -> list[tuple[Row, str]]:
+    texts, remembered = trained_columns(folder)
+    table, label = labelled_table(file, label, text_column or texts, remembered)
+    label = label or find_column(table, remembered or "label", "--label-column")
+    rows = model_rows(table, model_fields(folder), text_column, label, texts)
+    check_known(file, truths := file_labels(label_cells(table, label), known=names), names)
+    if not (labelled := [(row, truth) for row, truth in zip(rows, truths) if truth is not None]):
+        raise InputError(f"No row of {file.path} has a label.")
+    if not (judged := [(row, truth) for row, truth in labelled if any(row.values())]):
+        raise InputError(f"No labelled row of {file.path} has any text.")
+    if len(labelled) < len(rows):
+        say(f"Rows with no label are left out: {len(rows) - len(labelled)}.")
+    if len(judged) < len(labelled):
+        say(f"Rows with no text are left out: {len(labelled) - len(judged)}.")
+    return judged
 
-
+# %% ../../nbs/cli/evaluate.ipynb #76e1f6e9
 def evaluate(
     folder: Path,
     file: InputFile,
@@ -55,19 +72,11 @@ def evaluate(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    if report:
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"The report is a web page, so {report} must end in .html.")
-        check_free(report, overwrite)
-    table, label = _labelled(file, label_column_name)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so {report} must end in .html.")
+    check_free(report, overwrite, "--report")
     names = [spelt(name) for name in read_manifest(folder)["classes"]]
-    given = zip(model_rows(table, model_fields(folder), text_column, label), file_labels(table[label], known=names))
-    if not (judged := [(row, truth) for row, truth in given if truth is not None]):
-        raise InputError(f"No row of {file.path} has a label.")
-    rows, truth = zip(*judged)
-    check_known(file, truth, names)
-    if len(rows) < len(table):
-        say(f"Rows with no label are left out: {len(table) - len(rows)}.")
+    rows, truth = zip(*_judged(folder, file, text_column, label_column_name, names))
     probabilities = (classifier := load_model(folder, **options)).predict_proba(rows)
     result = scores(truth, [names[best] for best in probabilities.argmax(1)], names)
     if report:
@@ -77,8 +86,9 @@ def evaluate(
         write_atomically(report, evaluation_page(classifier._network, rows, numbers, probabilities, result).encode())
         say(f"Wrote the report to {report}.")
     if as_json:
-        print(json.dumps(result))
+        show(json.dumps(result))
         return
-    print(f"rows      {result['rows']}\naccuracy  {result['accuracy']:.4f}\nmacro_f1  {result['macro_f1']:.4f}\n")
-    print(pd.DataFrame(result["per_class"].values(), names).round(3).to_string(), end="\n\n")
-    print(pd.DataFrame(result["confusion"], names, names).rename_axis(index="true", columns="predicted").to_string())
+    shown = [printable(name) for name in names]  # before the tables are laid out, so that they line up
+    show(f"rows      {result['rows']}\naccuracy  {result['accuracy']:.4f}\nmacro_f1  {result['macro_f1']:.4f}\n")
+    show(pd.DataFrame(result["per_class"].values(), shown).round(3).to_string(), end="\n\n")
+    show(pd.DataFrame(result["confusion"], shown, shown).rename_axis(index="true", columns="predicted").to_string())

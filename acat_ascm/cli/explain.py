@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['explain']
 
-# %% ../../nbs/cli/explain.ipynb #46add277
+# %% ../../nbs/cli/explain.ipynb #0f5401b7
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .inputs import load_model, model_fields
-from ..core.messages import InputError, listed
+from ..core.messages import InputError, listed, show
 
-# %% ../../nbs/cli/explain.ipynb #7d9ceec6
+# %% ../../nbs/cli/explain.ipynb #5c5e2663
 def explain(folder: Path, texts: Sequence[str], **options: Any) -> None:
     if len(texts) != len(fields := model_fields(folder)):
         raise InputError(f"The model reads {listed(fields)}, so give one text for each, in quotes.")
-    print(load_model(folder, **options).explain(dict(zip(fields, texts))))
+    if not any(map(str.strip, texts)):
+        raise InputError("The text is empty, so there is nothing to explain.")
+    show(load_model(folder, **options).explain(dict(zip(fields, texts))))

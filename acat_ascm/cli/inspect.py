@@ -5,22 +5,27 @@
 # %% auto #0
 __all__ = ['inspect']
 
-# %% ../../nbs/cli/inspect.ipynb #1470e15c
+# %% ../../nbs/cli/inspect.ipynb #160f938f
 from collections import Counter
 from collections.abc import Sequence
 
-from ..core.messages import listed
-from ..data.files import file_labels, label_column, text_columns
-from ..data.readers import InputFile, read_table
+from .inputs import labelled_table
+from ..core.messages import listed, show
+from ..data.files import file_labels, text_columns
+from ..data.readers import InputFile
+from ..data.rows import is_missing
+from ..data.tool_exports import class_names, label_cells
 
-# %% ../../nbs/cli/inspect.ipynb #ef78a5b2
+# %% ../../nbs/cli/inspect.ipynb #1812ef26
 def inspect(file: InputFile, text_column: Sequence[str], label_column_name: str | None) -> None:
-    table = read_table(file)
-    label = label_column(table, label_column_name)
+    table, label = labelled_table(file, label_column_name, text_column)
     columns = text_columns(table, text_column, label)
-    print(f"read as  {table.attrs['read as']}")
-    print(f"rows     {len(table)}\ncolumns  {listed(table.columns, 100)}\ntext     {listed(columns, 100)}")
-    print(f"label    {label!r}" if label else "label    none")
-    counts = Counter(file_labels(table[label]) if label else [])
+    counts = Counter(file_labels(label_cells(table, label)) if label else [])
+    described = class_names(table, label) if label else {}
+    show(f"read as  {table.attrs['read as']}")
+    show(f"rows     {len(table)}\ncolumns  {listed(table.columns, 100)}\ntext     {listed(columns, 100)}")
+    if blank := table[columns].map(is_missing).all(axis=1).sum():
+        show(f"{blank:7}  (no text)")
+    show(f"label    {label!r}" if label else "label    none")
     for name, size in sorted(counts.items(), key=lambda item: (-item[1], item[0] or "")):
-        print(f"{size:7}  {name or '(no label)'}")
+        show(f"{size:7}  {name or '(no label)'}" + (f" ({described[name]})" if name in described else ""))

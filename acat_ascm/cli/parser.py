@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ..core.messages import InputError
 
-# %% ../../nbs/cli/parser.ipynb #9a76386e
+# %% ../../nbs/cli/parser.ipynb #5063ab51
 class _Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # an abbreviation would break when a flag is added
@@ -28,6 +28,12 @@ def _class(text: str) -> tuple[str, str | None]:
     if not label.strip():
         raise ArgumentTypeError(f"{text!r} names no label")
     return label.strip(), words.strip() or None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
 
 
 def _embedder(text: str) -> str | None:
@@ -59,10 +65,11 @@ def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
     running.add_argument("--quiet", dest="verbose", action="store_false", help="no notices or progress bars")
     return texts, labels, running
 
-# %% ../../nbs/cli/parser.ipynb #6d7eca3d
+# %% ../../nbs/cli/parser.ipynb #ec0a3818
 def _training_flags(train: ArgumentParser) -> None:
     add = train.add_argument
-    add("file", nargs="?", type=Path, metavar="FILE", help=f"{FORMATS}; rows with an empty label join the pool")
+    about_files = f"{FORMATS}; rows with an empty label join the pool, and a later file's label for a text wins"
+    add("files", nargs="*", type=Path, metavar="FILE", help=about_files)
     add("--out", required=True, type=Path, metavar="DIR", help="where to save the model")
     add("--unlabeled", type=Path, metavar="FILE", help="a pool of texts without labels")
     add("--method", default="ascm", choices=["ascm", "acat"])
@@ -126,7 +133,7 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="of an existing Dask cluster")
     add("--dry-run", action="store_true", help="list the runs, and which are done")
 
-# %% ../../nbs/cli/parser.ipynb #389e9957
+# %% ../../nbs/cli/parser.ipynb #724836c8
 def make_parser() -> ArgumentParser:
     parser = _Parser(prog="acat-ascm", description="A text classifier from a handful of labels.")
     parser.add_argument("--version", action="version", version=version("acat-ascm"))
@@ -145,7 +152,9 @@ def make_parser() -> ArgumentParser:
         reader.add_argument("folder", type=Path, metavar="DIR", help="a saved model: a folder or a hub name")
         reader.add_argument("--embedder", default=SUPPRESS, metavar="DIR", help="where its sentence encoder has moved")
     explain.add_argument("texts", nargs="+", metavar="TEXT", help="one for each column that the model reads")
-    suggest.add_argument("--count", type=int, default=20, metavar="N", help="of each kind; by default, 20")
+    suggest.add_argument("--count", type=_count, default=20, metavar="N", help="of each kind; by default, 20")
+    suggest.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Excel sheet to fill in and give to train")
+    suggest.add_argument("--overwrite", action="store_true", help="replace the sheet")
     evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
     evaluate.add_argument("--overwrite", action="store_true", help="replace the page")
     for reader in (predict, evaluate, suggest, inspect):

@@ -5,59 +5,90 @@
 # %% auto #0
 __all__ = ['predict']
 
-# %% ../../nbs/cli/predict.ipynb #bad0d8a8
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+# %% ../../nbs/cli/predict.ipynb #4f0d0ddb
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow
 
-from .inputs import check_free, load_model, model_fields, model_rows
-from ..core.messages import InputError, progress
+from ..api.folder import read_manifest
+from .inputs import load_model, model_columns, model_fields, rows_of, trained_columns
+from .outputs import check_encodable, check_free, destination, is_input
+from ..core.messages import InputError, progress, say
 from ..core.patterns import Row
-from ..core.writing import replacing
 from ..data.readers import CHUNK, InputFile, read_chunks
-from ..data.writers import check_output, column_type, survey, write_chunks
+from acat_ascm.data.writers import (
+    Style,
+    Survey,
+    check_output,
+    column_type,
+    free_name,
+    style_of,
+    survey,
+    with_columns,
+    write_chunks,
+)
 
-# %% ../../nbs/cli/predict.ipynb #2337d807
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
-    return next(free for free in names if free not in taken)
+# %% ../../nbs/cli/predict.ipynb #8aa99a87
+def _predicted(
+    classifier: Any, chunks: Iterable[pd.DataFrame], columns: Sequence[str], fields: Sequence[str]
+) -> Iterator[pd.DataFrame]:
+    "Each chunk, with a prediction and a confidence beside each row that has text."
+    waiting: deque[tuple[pd.DataFrame, list[int]]] = deque()
+    blank = 0
 
-# %% ../../nbs/cli/predict.ipynb #517269c2
+    def texts() -> Iterator[list[Row]]:
+        nonlocal blank
+        for chunk in chunks:
+            rows = {place: row for place, row in enumerate(rows_of(chunk, columns, fields)) if any(row.values())}
+            waiting.append((chunk, list(rows)))
+            blank += len(chunk) - len(rows)
+            if rows:
+                yield list(rows.values())
+
+    def answered(answers: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
+        chunk, places = waiting.popleft()
+        added = pd.DataFrame(list(answers), places, ["prediction", "confidence"], dtype=object)
+        return pd.concat([chunk, added.reindex(chunk.index)], axis=1)
+
+    for scores in classifier._stream(texts()):
+        while len(waiting) > 1:  # chunks with no text at all
+            yield answered()
+        yield answered(zip(classifier.classes_[scores.argmax(1)].tolist(), scores.max(1).round(4).tolist()))
+    while waiting:
+        yield answered()
+    if blank:
+        say(f"Rows with no text, whose prediction is left empty: {blank}.")
+
+# %% ../../nbs/cli/predict.ipynb #77809073
+def _kept_style(file: InputFile, found: Survey, classes: Sequence[object]) -> Style:
+    if found.start.attrs.get("partial"):
+        raise InputError(f"Writing over {file.path} would lose what it holds beside its rows: choose a new name.")
+    check_encodable(classes, file.path, (style := style_of(file)).encoding)
+    return style
+
+# %% ../../nbs/cli/predict.ipynb #d32a8937
 def predict(
     folder: Path, file: InputFile, out: Path | None, text_column: Sequence[str], overwrite: bool, **options: Any
 ) -> None:
+    suffix, in_place = out.suffix.lower() if out else ".csv", out is not None and is_input(out, file)
     if out:
         check_output(out)
-        if out.suffix.lower() == ".xlsx" and out.resolve() == file.path.resolve():
-            raise InputError(
-                f"Writing over {out} would lose its other sheets, formulas and formats: choose a new name."
-            )
-        check_free(out, overwrite)
-    fields, suffix = model_fields(folder), out.suffix.lower() if out else ".csv"
-    found = survey(file, suffix)
-    names = [field.name for field in found.fields]
-    model_rows(pd.DataFrame(columns=names), fields, text_column)
-    classifier = load_model(folder, **options)
+    if in_place and suffix == ".xlsx":
+        raise InputError(f"Writing over {out} would lose its other sheets, formulas and formats: choose a new name.")
+    check_free(out, overwrite)
+    fields, found = model_fields(folder), survey(file, suffix)
+    columns = model_columns(found.start, fields, text_column, remembered=trained_columns(folder)[0])
+    style = _kept_style(file, found, read_manifest(folder)["classes"]) if in_place else None
+
+    classifier, names = load_model(folder, **options), list(found.start)
     added = {"prediction": column_type({type(classifier.classes_.tolist()[0])}), "confidence": column_type({float})}
-    columns = found.fields + [pyarrow.field(_free_name(name, names), kind) for name, kind in added.items()]
-
-    def predicted() -> Iterator[pd.DataFrame]:
-        chunks = (own if list(own) == names else own.reindex(columns=names) for own in read_chunks(file))
-        waiting: list[pd.DataFrame] = []
-
-        def rows() -> Iterator[list[Row]]:
-            for chunk in progress(chunks, "Predicting", -(-found.rows // CHUNK)) if found.rows > CHUNK else chunks:
-                waiting.append(chunk)
-                yield model_rows(chunk, fields, text_column)
-
-        for scores in classifier._stream(rows()):
-            results = (classifier.classes_[scores.argmax(1)].tolist(), scores.max(1).round(4).tolist())
-            yield pd.concat([waiting.pop(), pd.DataFrame(list(zip(*results)), dtype=object)], axis=1)
-
-    with replacing(out) if out else nullcontext(sys.stdout.buffer) as output:
-        write_chunks(output, suffix, columns, predicted())
+    written = found.fields + [pyarrow.field(free_name(name, names), kind) for name, kind in added.items()]
+    chunks: Iterable[pd.DataFrame] = (with_columns(chunk, names) for chunk in read_chunks(file))
+    chunks = progress(chunks, "Predicting", -(-found.rows // CHUNK)) if found.rows > CHUNK else chunks
+    with destination(out) as output:
+        predicted = _predicted(classifier, chunks, columns, fields)
+        write_chunks(output, suffix, written, predicted, style, found.start.attrs.get("features"))

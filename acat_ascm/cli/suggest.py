@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['suggest']
 
-# %% ../../nbs/cli/suggest.ipynb #16fbd545
-import sys
-from collections.abc import Sequence
+# %% ../../nbs/cli/suggest.ipynb #7728a3df
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +14,76 @@ import pandas as pd
 import pyarrow
 
 from ..api.folder import read_manifest
-from .inputs import check_known, load_model, model_fields, model_rows
-from ..data.files import file_labels, label_column, spelt
-from ..data.readers import InputFile, read_table
-from ..data.writers import write_chunks
+from .inputs import check_known, labelled_table, load_model, model_fields, model_rows, trained_columns
+from .outputs import check_encodable, check_free, destination, is_input
+from ..core.messages import InputError, say, verbosity
+from ..core.patterns import Row
+from ..data.files import file_label_lists, file_labels, spelt
+from ..data.readers import InputFile
+from ..data.sheet import make_sheet
+from ..data.tool_exports import label_cells
+from ..data.writers import Style, write_chunks
 
-# %% ../../nbs/cli/suggest.ipynb #3041d1fb
+# %% ../../nbs/cli/suggest.ipynb #97853e4c
+def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
+    with verbosity(False):
+        try:
+            return any(label in classes for labels in file_label_lists(cells, classes) for label in labels or ())
+        except InputError:  # such as a column of objects
+            return False
+
+
+def _given(
+    folder: Path, file: InputFile, text_column: Sequence[str], name: str | None, classes: Collection[str]
+) -> tuple[list[Row], list[str | None]]:
+    "The file's rows and their labels. A row without text has no label to check."
+    texts, remembered = trained_columns(folder)
+    table, label = labelled_table(file, name, text_column or texts, remembered)
+    if label and not name and label != remembered and not _has_a_class(table[label], classes):
+        label = None
+    rows = model_rows(table, model_fields(folder), text_column, label, texts)
+    labels = file_labels(label_cells(table, label), known=classes) if label else [None] * len(rows)
+    check_known(file, labels, classes)
+    if blank := sum(not any(row.values()) for row in rows):
+        say(f"Rows with no text are left out: {blank}.")
+    return rows, [own if any(row.values()) else None for row, own in zip(rows, labels)]
+
+# %% ../../nbs/cli/suggest.ipynb #4472fc26
+def _sheet_style(out: Path, file: InputFile, classes: Collection[str]) -> Style:
+    if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        raise InputError(f"A sheet is for a spreadsheet, so {out} must end in .csv, .tsv or .xlsx.")
+    if is_input(out, file):
+        raise InputError(f"The sheet has only some rows of {file.path}, so it can't replace it: choose a new name.")
+    if out.suffix.lower() == ".xlsx" or file.is_utf8:
+        return Style(preamble="\ufeff")
+    check_encodable(classes, out, file.encoding)
+    return Style(file.encoding)
+
+# %% ../../nbs/cli/suggest.ipynb #441714c2
 def suggest(
-    folder: Path, file: InputFile, text_column: Sequence[str], label_column_name: str | None, count: int, **options: Any
+    folder: Path,
+    file: InputFile,
+    text_column: Sequence[str],
+    label_column_name: str | None,
+    count: int,
+    out: Path | None,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
-    table, classes = read_table(file), {spelt(own): own for own in read_manifest(folder)["classes"]}
-    fields = model_fields(folder)
-    label = label_column(table.drop(columns=[*fields, *text_column], errors="ignore"), label_column_name)
-    if label and not label_column_name and classes.keys().isdisjoint(file_labels(table[label], known=classes)):
-        label = None  # a column such as `category` that is about something else
-    rows, given = (
-        model_rows(table, fields, text_column, label),
-        file_labels(table[label], known=classes) if label else [],
-    )
-    check_known(file, given, classes)
-    found = load_model(folder, **options).suggest(rows, [name and classes[name] for name in given] or None, count)
-    texts = pd.DataFrame([rows[row] for row in found["row"]], columns=fields)
-    found = pd.concat([found.assign(row=found["row"] + 1).round(4), texts], axis=1)
-    write_chunks(sys.stdout.buffer, ".csv", [pyarrow.field(name, pyarrow.string()) for name in found], [found])
+    classes = {spelt(own): own for own in read_manifest(folder)["classes"]}
+    rows, given = _given(folder, file, text_column, label_column_name, classes)
+    style = _sheet_style(out, file, classes) if out else None
+    check_free(out, overwrite)
+    places = [place for place, row in enumerate(rows) if any(row.values())]
+    if not places:
+        raise InputError(f"No row of {file.path} has any text.")
+    labels = [(name := given[place]) and classes[name] for place in places]
+    found = load_model(folder, **options).suggest([rows[place] for place in places], labels, count)
+    texts = pd.DataFrame([rows[places[index]] for index in found["row"]], columns=model_fields(folder))
+    found = found.assign(row=[places[index] + 1 for index in found["row"]]).round(4)
+    table = make_sheet(found, texts) if out else pd.concat([found, texts], axis=1)
+    with destination(out) as output:
+        fields = [pyarrow.field(name, pyarrow.string()) for name in table]
+        write_chunks(output, out.suffix.lower() if out else ".csv", fields, [table], style, title="to label")
+    if out:
+        say(f"Wrote {len(table)} rows to {out}. Fill in its column 'label', and give it to train after your own file.")

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['DESCRIPTION_NAMES', 'read_classes']
 
-# %% ../../nbs/data/class_table.ipynb #4ec8bc29
+# %% ../../nbs/data/class_table.ipynb #95bcd581
 from ..core.messages import InputError, listed
-from .files import LABEL_NAMES, cell_text, file_labels
+from .files import LABEL_NAMES, cell_text, merge_spellings
 from .readers import InputFile, read_table
 
-# %% ../../nbs/data/class_table.ipynb #38f584fb
+# %% ../../nbs/data/class_table.ipynb #05d60acf
 DESCRIPTION_NAMES = ("description", "descriptions", "definition", "meaning")
 
 
@@ -31,9 +31,11 @@ def read_classes(file: InputFile) -> dict[str, str | None]:
         raise InputError(
             f"The descriptions in {file.path} could be in any of {listed(others)}: name one 'description'."
         )
+    if twice := [name for name in (label, about) if name and columns.count(name) > 1]:
+        raise InputError(f"{file.path} has more than one column named {twice[0]!r}.")
     texts = [cell_text(cell).strip() or None for cell in table[about or others[0]]] if others else [None] * len(table)
     classes: dict[str, str | None] = {}
-    for name, text in zip(file_labels(table[label]), texts):
+    for name, text in zip(merge_spellings(table[label]), texts):
         if name is None and text:
             raise InputError(f"The description {text!r} in {file.path} has no label.")
         if name is not None and classes.setdefault(name, text) != text:
