@@ -186,6 +186,7 @@ website:
       - section: Inside the exports
         contents:
           - export/onnx_graph.ipynb
+          - export/onnx_int8.ipynb
           - export/runtime.ipynb
           - export/transformers_export.ipynb
       - section: Inside the commands

@@ -3,28 +3,32 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from datasets import Dataset
 from transformers import pipeline
 
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.acat.answers import VerbalizedACat
 from acat_ascm.acat.corrector import slot_states
-from acat_ascm.api.export import replacing_folder
+from acat_ascm.api.export import export_network, replacing_folder
 from acat_ascm.cli import main
 from acat_ascm.core.architectures import FAMILIES
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
+from acat_ascm.data.rows import as_rows
 from acat_ascm.export.onnx_graph import Graph
-from acat_ascm.export.runtime import Classifier, as_array
+from acat_ascm.export.runtime import Classifier, as_array, read_rows
 from acat_ascm.fewshot.mask_source import MaskSource
 from acat_ascm.fewshot.model import Fused
+from acat_ascm.fewshot.student import MeanClassifier
 
 STORED = Path(__file__).parent / "stored"
 TEXTS = [*toy_texts(12)[0], "", "rain " * 300, "Fill in the [MASK] {mask} [SEP]", "snow"]
@@ -81,8 +85,77 @@ def test_an_onnx_export_gives_the_fp32_answers_whatever_precision_was_loaded(nam
     for texts in (TEXTS, TEXTS[:1], []):
         np.testing.assert_allclose(exported.predict_proba(texts), original.predict_proba(texts), atol=1e-4)
     assert exported.predict(TEXTS) == original.predict(TEXTS).tolist()
+    assert exported.predict(pd.DataFrame({"text": TEXTS})) == exported.predict(iter(TEXTS)) == exported.predict(TEXTS)
+    assert (exported.predict_proba([None, " "]) == 1 / len(original.classes_)).all()
     with pytest.raises(ValueError, match="Give a list"):
         exported.predict("rain")
+
+
+PAIRS = pd.DataFrame({"id": [1, 2], "a": ["rain", None], 0: [1.5, np.nan]}, index=[7, 3])
+ODD = ["rain", None, np.nan, np.float32("nan"), pd.NA, pd.NaT, " \n", 5, np.float64(1.5), True, "half \ud83d", "null"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "fields"),
+    [
+        *((own, ["a"]) for own in (ODD, tuple(ODD), pd.Series(ODD), np.array(ODD, object)[:, None], PAIRS, [])),
+        *((own, ["a", "0"]) for own in (PAIRS, PAIRS.convert_dtypes(), PAIRS[:0], [{"a": "rain"}, {0: "soup"}])),
+        (Dataset.from_dict({"a": ["rain", None], "b": [1, 2]}), ["a"]),
+    ],
+)
+def test_an_export_reads_what_the_original_reads(texts, fields):
+    assert read_rows(texts, fields) == as_rows(texts, fields)
+
+
+@pytest.mark.parametrize(
+    "texts", ["rain", None, {"text": ["rain"]}, {"rain"}, [b"rain"], [("a", "b")], ["a", {"text": "b"}], PAIRS]
+)
+def test_an_export_refuses_what_the_original_refuses(texts):
+    for read in (as_rows, read_rows):
+        with pytest.raises(InputError):
+            read(texts, ["text"])
+
+
+def test_an_int8_export_is_far_smaller_and_gives_nearly_the_same_answers(tmp_path):
+    sizes = {"hidden_size": 128, "intermediate_size": 2000, "num_hidden_layers": 1, "initializer_range": 0.03}
+    mask, sentence = (make_tiny_model(tmp_path / own, own, vocab_size=400, **sizes) for own in ("roberta", "mpnet"))
+    original = ASCMClassifier(mask, embedder=sentence, verbose=False).fit(*toy_texts(12))
+    original.save(tmp_path / "model")
+    out, texts = tmp_path / "out", toy_texts(40, seed=1)[0]
+    assert main(f"export {tmp_path / 'model'} --format onnx --precision int8 --out {out}".split()) == 0
+    sources = original._network.sources
+    fp32 = sum(4 * weight.numel() for own in sources for weight in own.backbone.layers.parameters())
+    assert len(sources) == 2 and (out / "model.onnx.data").stat().st_size < 0.4 * fp32  # it holds the heads too
+    found, expected = (exported := Classifier(out)).predict_proba(texts), original.predict_proba(texts)
+    assert 1e-5 < np.abs(found - expected).max() < 0.05 < expected.std(0).min()
+    np.testing.assert_allclose(exported.predict_proba(texts, batch_size=1), found, atol=5e-3)
+
+
+def test_an_int8_export_of_acat_scores_its_words_alike(tmp_path):
+    stored("acat").export(tmp_path, "onnx", precision="int8")
+    np.testing.assert_allclose(
+        Classifier(tmp_path).predict_proba(TEXTS[:12]), stored("acat").predict_proba(TEXTS[:12]), atol=0.02
+    )
+
+
+@pytest.mark.parametrize(("format", "precision"), [("onnx", "fp32"), ("transformers", "bf16")])
+def test_an_export_gives_several_labels_a_row(format, precision, backbone, tmp_path):
+    torch.manual_seed(0)
+    network, texts = MeanClassifier(backbone, "{text}", 3, 0, 32, "longest", multilabel=True), toy_texts(60)[0]
+    network.head[1].bias.data = torch.tensor([3.0, -3.0, 3.0])
+    pool, settings = (None, None) if format == "onnx" else (texts, {"min_steps": 30, "micro_batch": None, "rate": 1e-2})
+    about = export_network(network, list("abc"), tmp_path, format, False, pool, None, settings, 0, precision)
+    expected = network.logits(network.prompts([{"text": text} for text in texts])).sigmoid().numpy()
+    if format == "onnx":
+        exported = Classifier(tmp_path)
+        np.testing.assert_allclose(exported.predict_proba([*texts, None]), [*expected, [0, 0, 0]], atol=1e-4)
+        assert exported.predict(["rain", " "]).tolist() == [[1, 0, 1], [0, 0, 0]]
+    else:
+        student = pipeline("text-classification", str(tmp_path), top_k=None)
+        found = [[own["score"] for own in sorted(each, key=lambda own: own["label"])] for each in student(texts)]
+        np.testing.assert_allclose(found, expected, atol=0.15)
+        assert student.model.dtype == torch.bfloat16 and "top_k=None" in readme_code(tmp_path)
+        assert about["agreement"] == 1 and about["agreement_interval"] == pytest.approx([0.61, 1], abs=0.01)
 
 
 def readme_code(folder):
@@ -130,6 +203,8 @@ def test_a_stock_student_learns_and_runs_in_a_pipeline(tiny, tmp_path, monkeypat
     [
         ("--format transformers --out new", "needs unlabelled texts"),
         ("--format onnx --out new --student x", "takes no unlabelled texts"),
+        ("--format onnx --out new --precision fp16", "has the precisions 'fp32', 'int8'"),
+        ("--format transformers --out new --precision int8", "not 'int8'"),
         ("--format onnx --out mine --overwrite", "notes.txt, which is no part of an export"),
         ("--format onnx --out mine/notes.txt --overwrite", "is a file"),
         ("--format onnx --out model --overwrite", "holds a saved model"),
@@ -148,6 +223,37 @@ def test_a_mistake_is_refused_before_a_model_loads(flags, cause, tmp_path, monke
 def test_too_few_texts_for_a_student_leave_nothing_behind(tmp_path):
     with pytest.raises(InputError, match="50 different texts or more"):
         stored("fast").export(tmp_path / "out", "transformers", unlabeled=TEXTS * 10)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_of_two_exports_to_one_folder_the_later_needs_leave_to_overwrite(overwrite, tmp_path, monkeypatch):
+    model, out, names = stored("fast"), tmp_path / "out", ["second", "first"]
+
+    def write(network, folder, precision):
+        (folder / (name := names.pop())).touch()
+        if name == "first":
+            model.export(out, "onnx")  # begins later, and ends sooner
+        return {"multilabel": False}
+
+    monkeypatch.setattr("acat_ascm.export.onnx_graph.write_onnx", write)
+    (tmp_path / ".saving-killed").mkdir()
+    with nullcontext() if overwrite else pytest.raises(InputError, match="already holds an export"):
+        model.export(out, "onnx", overwrite=overwrite)
+    assert list(tmp_path.iterdir()) == [out] and (out / ("first" if overwrite else "second")).exists()
+
+
+@pytest.mark.parametrize("limit", [100, 20_000])  # in bytes, for any one file
+def test_an_export_that_does_not_fit_the_disk_says_so(limit, tmp_path):
+    resource = pytest.importorskip("resource")
+    model, before = stored("fast"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    settings = {"min_steps": 1, "epochs": 1}
+    with pytest.raises(OSError, match="File too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+        try:
+            model.export(tmp_path / "out", "transformers", unlabeled=toy_texts(60)[0], settings=settings)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert not any(tmp_path.iterdir())
 
 

@@ -15,7 +15,7 @@ from .inputs import load_model, model_fields, model_rows
 from ..core.messages import say
 from ..data.readers import InputFile, read_table
 
-# %% ../../nbs/cli/export.ipynb #0312ae51
+# %% ../../nbs/cli/export.ipynb #59904c41
 def export(
     folder: Path,
     out: Path,
@@ -28,9 +28,12 @@ def export(
     **options: Any,
 ) -> None:
     fields, pool = model_fields(folder), None
-    check_export(out, format, overwrite, bool(unlabeled), bool(student or settings))
+    precision = options.get("precision", "auto").replace("auto", "fp32")
+    check_export(out, format, overwrite, bool(unlabeled), bool(student or settings), precision)
     if unlabeled:
         pool = model_rows(read_table(unlabeled), fields, text_column)
-    classifier = load_model(folder, **options)
-    classifier.export(out, format, unlabeled=pool, student=student, settings=settings, overwrite=overwrite)
+    classifier = load_model(folder, **options | ({"precision": "fp32"} if format == "onnx" else {}))
+    classifier.export(
+        out, format, unlabeled=pool, student=student, settings=settings, precision=precision, overwrite=overwrite
+    )
     say(f"Exported the model to {out}. Its README.md shows how to run it.")

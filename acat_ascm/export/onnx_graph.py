@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GridLayout', 'Grid', 'readers', 'Constant', 'Graph', 'script', 'write_onnx']
 
-# %% ../../nbs/export/onnx_graph.ipynb #5a8ba595
+# %% ../../nbs/export/onnx_graph.ipynb #cc46cd86
 import ast
 import inspect
 import logging
@@ -26,6 +26,7 @@ from ..core.classifier import Classifier
 from ..core.device import Compute
 from ..core.messages import InputError
 from . import runtime
+from .onnx_int8 import in_int8
 from .runtime import GAP, PADDING, WORD, as_array, input_name
 from ..fewshot import pairs
 from ..fewshot.model import Fused
@@ -68,7 +69,7 @@ class Grid(Batch):
         index = torch.cat([first] * (place in ("first", "landmarks")) + [first + self._columns(r) for r in roles], 1)
         return Selection(index.flatten(), GridLayout(index >= 0))
 
-# %% ../../nbs/export/onnx_graph.ipynb #8a175e8a
+# %% ../../nbs/export/onnx_graph.ipynb #3d86f22e
 def readers(network: Classifier) -> list[Any]:
     found = list(network.sources) if isinstance(network, Fused) else [network]
     if odd := [own.kind for own in found if own.backbone is None]:
@@ -99,7 +100,8 @@ class Graph(nn.Module):
 
     def forward(self, tokens: Sequence[Tensor]) -> Tensor:
         grids = [Grid(own, reader.template) for own, reader in zip(tokens, readers(self.network))]
-        return (self.network.combine(grids) if isinstance(self.network, Fused) else self.network(*grids)).softmax(1)
+        logits = self.network.combine(grids) if isinstance(self.network, Fused) else self.network(*grids)
+        return self.network.probabilities(logits)
 
 # %% ../../nbs/export/onnx_graph.ipynb #ddec9fa5
 def script() -> str:
@@ -112,7 +114,7 @@ def script() -> str:
                 nodes.append(node)
     return ast.unparse(ast.Module(nodes, [])) + "\n"
 
-# %% ../../nbs/export/onnx_graph.ipynb #9b1ebc6a
+# %% ../../nbs/export/onnx_graph.ipynb #08efa823
 def _write_reader(reader: Any, folder: Path) -> dict[str, Any]:
     reader.backbone.tokenizer.save_pretrained(folder)
     template = reader.template
@@ -120,16 +122,16 @@ def _write_reader(reader: Any, folder: Path) -> dict[str, Any]:
     return reading | {"flowing": reader.arguments.get("flowing", False)}
 
 
-def write_onnx(network: Classifier, folder: Path) -> dict[str, Any]:
+def write_onnx(network: Classifier, folder: Path, precision: str) -> dict[str, Any]:
     "Write the graph, the tokenizers and the script, and return what the script needs to know."
     parts, free = readers(network), torch.export.Dim.DYNAMIC
     rows = [dict.fromkeys(network.template.pattern.fields, text) for text in ("a", "a b", "a b c d")]
     tokens = [torch.from_numpy(as_array(own.prompts(rows))).to(network.backbone.compute.device) for own in parts]
-    names = [input_name(number) for number in range(len(parts))]
+    names, graph = [input_name(number) for number in range(len(parts))], Graph(network)
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel("ERROR")  # it misses torchvision
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about PyTorch's own code
         torch.onnx.export(
-            Graph(network).eval(),
+            (in_int8(graph) if precision == "int8" else graph).eval(),
             (tokens,),
             folder / "model.onnx",
             input_names=names,
@@ -141,4 +143,4 @@ def write_onnx(network: Classifier, folder: Path) -> dict[str, Any]:
     first, *more = (
         _write_reader(own, folder / name if i else folder) for i, (own, name) in enumerate(zip(parts, names))
     )
-    return first | {"more_inputs": more}
+    return first | {"more_inputs": more, "multilabel": network.multilabel}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MIN_TEXTS', 'Teaching', 'write_transformers']
 
-# %% ../../nbs/export/transformers_export.ipynb #7b86acdb
+# %% ../../nbs/export/transformers_export.ipynb #9086b71f
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ..core.batching import shuffled
 from ..core.classifier import Classifier
-from ..core.messages import InputError, say
+from ..core.device import DTYPES
+from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
-from ..core.pretrained import loading
+from ..core.pretrained import loading, quietly
+from ..core.prompts import CHARACTERS_PER_TOKEN
 from ..core.training import Schedule, train
-from ..data.splits import hold_out
-from ..fewshot.student import bare
+from ..fewshot.student import bare, imitation_loss, measure_agreement, spare_texts
 
 # %% ../../nbs/export/transformers_export.ipynb #f2eb8a20
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Teaching:
         steps = max(self.min_steps, self.epochs * n_texts // self.batch_size)
         return Schedule(steps, self.batch_size, self.rate, warmup=0.1, clip=1.0, micro_batch=self.micro_batch)
 
-# %% ../../nbs/export/transformers_export.ipynb #08a3d0ab
+# %% ../../nbs/export/transformers_export.ipynb #8a8a6d9c
 MIN_TEXTS = 50  # fewer would leave a handful to measure the agreement on
 
 
@@ -53,16 +53,20 @@ def write_transformers(
     teaching: Teaching,
     rng: np.random.Generator,
     folder: Path,
+    precision: str = "fp32",  # of the weights that are written
 ) -> dict[str, Any]:
     "Train and write a student, and return what it reads and how well it agrees."
-    texts = [tuple(row.values()) for row in pool]
-    if (distinct := len(set(texts))) < MIN_TEXTS:
+    if (distinct := len({tuple(row.values()) for row in pool})) < MIN_TEXTS:
         raise InputError(f"A student needs {MIN_TEXTS} different texts or more to learn from, and got {distinct}.")
     identity, compute = teacher.backbone.identity, teacher.backbone.compute
     name, source = str(student or identity.name), {"revision": None if student else identity.revision}
     with loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, **source, trust_remote_code=False, split_special_tokens=True)
-        head = {"id2label": dict(enumerate(classes)), "label2id": {label: i for i, label in enumerate(classes)}}
+        head = {
+            "id2label": dict(enumerate(classes)),
+            "label2id": {label: i for i, label in enumerate(classes)},
+            "problem_type": f"{'multi' if teacher.multilabel else 'single'}_label_classification",
+        }
         model = AutoModelForSequenceClassification.from_pretrained(
             name, **source, **head, trust_remote_code=False, dtype=torch.float32, ignore_mismatched_sizes=True
         ).to(compute.device)
@@ -72,23 +76,26 @@ def write_transformers(
     segments = segments if set(segments[1]) - set(segments[0]) else segments[:1]
 
     def logits(batch: Sequence[int]) -> Tensor:
-        columns = [[" ".join(pool[row][field] for field in fields) for row in batch] for fields in segments]
+        reach = CHARACTERS_PER_TOKEN * tokenizer.model_max_length  # the rest would be tokenised only to be cut off
+        columns = [[" ".join(pool[row][field] for field in fields)[:reach] for row in batch] for fields in segments]
         inputs = tokenizer(*columns, padding=True, truncation=True, return_tensors="pt").to(compute.device)
         with compute.autocast():
             return model(**inputs).logits.float()
 
     def loss(batch: list[int]) -> Tensor:
         rows = [taught[index] for index in batch]
-        return cross_entropy(logits(rows), targets[rows])
+        return imitation_loss(logits(rows), targets[rows], teacher.multilabel)
 
-    targets = teacher.logits(teacher.prompts(pool), "Labelling the pool").softmax(1).to(compute.device)
-    taught, held = hold_out(texts, min(0.1, 500 / distinct), rng)
+    pool_logits = teacher.logits(teacher.prompts(pool), "Labelling the pool")
+    targets = teacher.probabilities(pool_logits).to(compute.device)
+    taught, held = spare_texts(pool, min(0.1, 500 / distinct), rng)
     batches = shuffled(len(taught), teaching.batch_size, rng)
     train(model, loss, batches, teaching.schedule(len(taught)), compute, task="Teaching the student")
-    with torch.no_grad():
-        agreement = float(np.mean([int(logits([row]).argmax()) == int(targets[row].argmax()) for row in held]))
-    say(f"The student agrees with the model on {agreement:.0%} of {len(held)} texts that it was not taught.")
-    with loading(name):
+    model.to(DTYPES[precision]).requires_grad_(False)
+    answers = torch.cat([logits([row]) for row in held]).cpu()
+    agreement = measure_agreement(answers.numpy(), pool_logits[held].numpy(), teacher.multilabel, "the model")
+    with quietly():
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
-    return {"inputs": dict(zip(("text", "text_pair"), segments)), "agreement": agreement, "held_out": len(held)}
+    judged = {"agreement": agreement.share, "agreement_interval": agreement.interval, "held_out": agreement.texts}
+    return {"inputs": dict(zip(("text", "text_pair"), segments)), "multilabel": teacher.multilabel, **judged}

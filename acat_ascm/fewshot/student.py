@@ -100,7 +100,7 @@ def imitate(
     schedule = replace(tuning.schedule(steps), rate=own.student_rate, warmup=0.1, clip=1.0)
     train(student, loss, shuffled(len(prompts), tuning.batch_size, rng), schedule, compute, task="Teaching the student")
 
-# %% ../../nbs/fewshot/student.ipynb #c7bf2ae1
+# %% ../../nbs/fewshot/student.ipynb #8e79b3cb
 @dataclass(frozen=True)
 class Agreement:
     share: float
@@ -108,12 +108,14 @@ class Agreement:
     texts: int
 
 
-def measure_agreement(student: np.ndarray, teacher: np.ndarray, multilabel: bool) -> Agreement:
+def measure_agreement(
+    student: np.ndarray, teacher: np.ndarray, multilabel: bool, whom: str = "its teacher"
+) -> Agreement:
     "Say and return how often two sets of logits, `[texts, classes]`, give the same answer."
     same = ((student > 0) == (teacher > 0)).all(1) if multilabel else student.argmax(1) == teacher.argmax(1)
     low, high = map(float, binomtest(int(same.sum()), len(same)).proportion_ci(0.95, "wilson"))
     say(
-        f"The student agrees with its teacher on {same.mean():.0%} of {len(same)} texts that it was not taught "
+        f"The student agrees with {whom} on {same.mean():.0%} of {len(same)} texts that it was not taught "
         f"(95% interval {low:.0%} to {high:.0%})."
     )
     return Agreement(float(same.mean()), [low, high], len(same))
