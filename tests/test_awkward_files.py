@@ -103,6 +103,17 @@ def test_a_file_that_would_be_misread_is_refused(name, content, cause, put):
         learnt(put(name, content))
 
 
+@pytest.mark.parametrize("content", ["I have a question\nSoup is cold\n", "Feedback,\ntext,id\nSoup is cold,1\n"])
+def test_a_first_text_or_a_title_is_no_columns_name(content, put):
+    with pytest.raises(InputError, match="first row must name the columns"):
+        learnt(put("a.csv", content), classes=["food"])
+
+
+def test_a_sheet_is_known_after_its_header_is_retyped(put):
+    content = "Row, Reason, Note, Label, Prediction\n1, label it,Soup, food, sport\n2, label it,Goal,, food\n"
+    assert learnt(put("a.csv", content)) == [("Soup", "food")]
+
+
 def test_the_user_may_insist(put):
     assert learnt(put("a.csv", "id,label\n0,food\n"), texts=["id"]) == [("0", "food")]
     assert learnt(put("a.csv", "topic,class\nSoup,food\n"), texts=["topic"]) == [("Soup", "food")]
