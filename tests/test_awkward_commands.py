@@ -180,6 +180,12 @@ def test_a_sheet_goes_from_suggest_back_to_train(name, encoding, run, asked):
     assert "already exists" in run(f"suggest model first.csv --out {name} {flags}", status=2).err
 
 
+def test_a_sheet_with_nothing_to_suggest_is_taken_back(run, asked):
+    TICKETS[:1].to_csv("one.csv", index=False)
+    assert "Wrote 0 rows" in run("suggest model one.csv --out sheet.xlsx").err
+    assert len(asked("tickets.csv sheet.xlsx --label-column reason")[1]) == 30
+
+
 def test_a_sheets_empty_rows_join_no_pool_and_stdout_keeps_its_columns(run, asked):
     Path("pool.txt").write_text("soup and bread\nrain\n")
     header = next(csv.reader(io.StringIO(run("suggest model pool.txt").out)))
@@ -232,13 +238,21 @@ def test_a_second_train_leaves_the_firsts_cache_alone(flag, status, run, tiny, m
         fit(self, *data, **pool)
         monkeypatch.setattr(ASCMClassifier, "fit", fit)
         second = run(f"{command} --seed 1", status=status)
-        assert ("Another train command" in second.err) == bool(status)
+        assert ("Another run is training" in second.err) == bool(status)
         assert any(Path("other/.unfinished").iterdir())
         return self
 
     monkeypatch.setattr(ASCMClassifier, "fit", overtaken)
     run(command)
     assert load("other").seed == 0 and not list(Path("other").glob(".unfinished*"))
+
+
+def test_a_damaged_cache_is_named_and_does_not_stop_the_next_run(run, tiny):
+    Path("other/.unfinished").mkdir(parents=True)
+    Path("other/.unfinished/states.sqlite").write_text("half of something else " * 100)
+    command = f"train tickets.csv --label-column reason --model {tiny} --out other --quiet"
+    assert "is damaged" in run(command, status=2).err
+    run(command)
 
 
 def test_the_cache_makes_room_for_the_model_and_a_full_disk_leaves_nothing(run, tiny, monkeypatch):

@@ -1,5 +1,6 @@
 "Files that were once misread, or written so that they could not be read back. No model loads here."
 
+import gc
 import io
 import json
 import tracemalloc
@@ -259,6 +260,18 @@ def test_a_workbook_opens_whatever_its_cells_held(tmp_path, capsys):
     cells = [unescape(cell.value) for cell in openpyxl.load_workbook("a.xlsx").active["A"][1:]]
     assert cells == ["a\uffffb", "_x000D_", r"half \ud83c", "inf", "1850-01-02 00:00:00", "plain"]
     assert "_x000D_: 3." in capsys.readouterr().err
+
+
+def test_a_workbook_on_a_full_disk_fails_with_one_error(monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, content):
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("sys.unraisablehook", (ignored := []).append)
+    with pytest.raises(OSError, match="No space"), Full() as file:
+        write_chunks(file, ".xlsx", [pyarrow.field("text", pyarrow.string())], [pd.DataFrame({"text": ["soup"]})])
+    gc.collect()
+    assert ignored == []
 
 
 def test_a_text_that_outgrows_its_cell_when_escaped_is_refused(put):

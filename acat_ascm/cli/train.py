@@ -5,16 +5,15 @@
 # %% auto #0
 __all__ = ['train']
 
-# %% ../../nbs/cli/train.ipynb #f9df047d
+# %% ../../nbs/cli/train.ipynb #7a00ee2e
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import acat_ascm
-from ..api.folder import check_destination
+from ..api.folder import check_destination, resumable
 from .training_set import TrainingSet, read_training_set
-from .unfinished import unfinished
 from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.class_table import read_classes
@@ -47,7 +46,7 @@ def _described(*sources: Mapping[str, str | None]) -> dict[str, str | None]:
         classes |= {label: words or classes.get(label) for label, words in source.items()}
     return classes
 
-# %% ../../nbs/cli/train.ipynb #042874b1
+# %% ../../nbs/cli/train.ipynb #0cc7ccb2
 def train(
     files: Sequence[InputFile],
     out: Path,
@@ -78,7 +77,7 @@ def train(
     found = read_training_set(files, unlabeled, fields, text_column, label_column_name, classes)
     rows, labels = (found.rows, found.labels) if files else (None, None)
 
-    with unfinished(out, overwrite) as cache:
+    with resumable(out, overwrite) as cache:
         options: dict[str, Any] = {"cache": cache} | arguments
         classifier: Any
         if method == "acat":

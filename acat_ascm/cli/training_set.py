@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TrainingSet', 'read_training_set']
 
-# %% ../../nbs/cli/training_set.ipynb #af78381c
+# %% ../../nbs/cli/training_set.ipynb #1930dd59
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +16,11 @@ from typing import Any
 import pandas as pd
 
 from .inputs import has_columns, labelled_table, model_columns, model_rows, rows_of
-from ..core.messages import InputError, listed
+from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
 from ..data.files import file_labels, find_column, folded, text_columns
 from ..data.merging import merge_files, without_labelled
-from ..data.readers import InputFile, read_table
+from ..data.readers import InputFile, NoRowsError, read_table
 from ..data.rows import is_missing
 from ..data.tool_exports import class_names, label_cells
 
@@ -98,7 +98,7 @@ def _shared_names(parts: Sequence[_Part], labels: Collection[str | None]) -> dic
         raise InputError(f"The class {spelt_out[0]!r} is {number} in the Parquet file: call it {number} everywhere.")
     return {number: name for number, name in names.items() if re.search(r"[^\W\d_]{2}|(?![A-Za-z])[^\W\d_]", name)}
 
-# %% ../../nbs/cli/training_set.ipynb #62be7dfc
+# %% ../../nbs/cli/training_set.ipynb #7f23e24e
 def _pool_rows(pool: pd.DataFrame, file: InputFile, texts: dict[str, str]) -> list[Row]:
     fields, columns = list(texts), list(texts.values())
     if not any(has_columns(pool, [name]) for name in ("text", *fields, *columns)):
@@ -119,8 +119,13 @@ def read_training_set(
     "Read the labelled `files` and the pool. `classes` are those that the user named."
     parts: list[_Part] = []
     for file in files:
-        with _naming(file):
-            parts.append(_read_part(file, fields, text_column, label, bool(classes), next(iter(parts), None)))
+        try:
+            with _naming(file):
+                parts.append(_read_part(file, fields, text_column, label, bool(classes), next(iter(parts), None)))
+        except NoRowsError:
+            if not parts:
+                raise
+            say(f"{file.path} has no rows, so it changes nothing.")
     texts, pool = parts[0].texts if parts else {}, []
     if unlabeled:
         with _naming(unlabeled):

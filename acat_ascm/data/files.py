@@ -91,7 +91,7 @@ def could_be_text(name: str, cells: Iterable[Any]) -> bool:
     sample = _sample(cells)
     return not ID_NAME.search(name) and sum(map(_is_code, sample)) <= 0.9 * len(sample)
 
-# %% ../../nbs/data/files.ipynb #8d7090ae
+# %% ../../nbs/data/files.ipynb #77d214a8
 TEXT_NAMES = {"message", "body", "content", "comment", "review", "sentence", "tweet", "post", "document", "feedback"}
 TEXT_NAMES |= {"description", "summary", "title", "headline", "subject", "question", "query", "utterance", "text"}
 
@@ -113,6 +113,8 @@ def _plain_choice(table: pd.DataFrame, label: str | None) -> str:
             "dates: add the texts, or insist on a column with --text-column."
         )
     usual = [name for name, _ in wordy if TEXT_NAMES.intersection(re.split(r"[\W_]+", name.casefold())[-1:])]
+    if not label:
+        usual = [name for name in usual if " " not in name and all(table.columns[1:])]
     rivals = [name for name, cells in wordy if name in usual or _is_prose(cells)]
     if label and len(wordy) == 1:
         return wordy[0][0]
@@ -126,7 +128,7 @@ def text_columns(table: pd.DataFrame, names: Sequence[str] = (), label: str | No
     if not names and set(columns_named(table, "text")) <= {label}:
         check_flat(table)
         names = [_plain_choice(table, label)]
-        if names != ["text"] and len(table.columns) > 2:
+        if names != ["text"] and (len(table.columns) > 2 or not label):
             say(f"The text is read from the column {names[0]!r}. --text-column chooses another.")
     found = [find_column(table, name, "--text-column") for name in names or ["text"]]
     if label in found:

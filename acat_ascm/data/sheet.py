@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['REASONS', 'make_sheet', 'is_sheet', 'without_helpers']
 
-# %% ../../nbs/data/sheet.ipynb #535b6304
+# %% ../../nbs/data/sheet.ipynb #419e180e
 import pandas as pd
 
-from .rows import is_missing
+from .files import folded
 
 # %% ../../nbs/data/sheet.ipynb #65294734
 def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
@@ -17,20 +17,20 @@ def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
     to_fill = pd.DataFrame({"label": None}, index=suggestions.index)
     return pd.concat([suggestions[["row", "reason"]], texts, to_fill, advice], axis=1)
 
-# %% ../../nbs/data/sheet.ipynb #2e2d9f2e
+# %% ../../nbs/data/sheet.ipynb #fc5ea258
 REASONS = ("check its label", "label it")
 
 
 def is_sheet(table: pd.DataFrame) -> bool:
     "Whether `suggest` wrote `table`."
-    names = list(table.columns)
+    names = [name.casefold() for name in table.columns]
     reasons = table.iloc[:, names.index("reason")] if "reason" in names else ()
-    return "label" in names and any(not is_missing(reason) and reason in REASONS for reason in reasons)
+    return "label" in names and any(folded(reason) in REASONS for reason in reasons)
 
 
 def without_helpers(table: pd.DataFrame) -> pd.DataFrame:
     "A sheet's texts and labels, marked in `attrs` as a sheet's."
-    names = pd.Series(table.columns)
+    names = pd.Series(table.columns).str.casefold()
     before = names.isin(["row", "reason"]) & ~names.duplicated()
     after = names.isin(["given label", "prediction", "confidence"]) & ~names.duplicated(keep="last")
     kept = table.loc[:, ~(before | after).to_numpy()]

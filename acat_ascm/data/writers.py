@@ -140,7 +140,7 @@ def _csv(chunks: Iterable[Rows], separator: str, newline: str) -> Iterator[str]:
     if changed:
         say(f"Cells that a spreadsheet would run as formulas now start with an apostrophe: {changed}.")
 
-# %% ../../nbs/data/writers.ipynb #f8bc52da
+# %% ../../nbs/data/writers.ipynb #dbc251de
 def _excel_holds(value: Any) -> bool:
     if isinstance(value, date | time):
         return not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
@@ -161,9 +161,13 @@ def _excel(file: BinaryIO, chunks: Iterable[Rows], title: str) -> None:
         written.data_type = "s"
         return written
 
-    for row in (row for rows in chunks for row in rows):
-        sheet.append([cell(value) for value in row])
-    book.save(file)
+    try:
+        for row in (row for rows in chunks for row in rows):
+            sheet.append([cell(value) for value in row])
+    finally:
+        sheet.close()  # a sheet or a zip file that is left open prints a traceback when Python collects it
+    book.save(zipped := io.BytesIO())
+    file.write(zipped.getbuffer())
     if changed:
         say(f"Cells with characters that a workbook can hold only as codes, such as _x000D_: {changed}.")
 
