@@ -115,6 +115,10 @@ def test_a_sheet_is_known_after_its_header_is_retyped(put):
     assert learnt(put("a.csv", content)) == [("Soup", "food")]
 
 
+def test_a_plain_column_called_accept_is_not_prodigys(put):
+    assert learnt(put("a.csv", "text,accept\nSoup,yes\n"), classes=["food"]) == [("Soup", None)]
+
+
 def test_the_user_may_insist(put):
     assert learnt(put("a.csv", "id,label\n0,food\n"), texts=["id"]) == [("0", "food")]
     assert learnt(put("a.csv", "topic,class\nSoup,food\n"), texts=["topic"]) == [("Soup", "food")]

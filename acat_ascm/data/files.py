@@ -48,13 +48,14 @@ def find_column(table: pd.DataFrame, name: str, flag: str) -> str:
         )
     return found[0]
 
-# %% ../../nbs/data/files.ipynb #3f385666
+# %% ../../nbs/data/files.ipynb #90871dd9
 def label_column(table: pd.DataFrame, name: str | None = None, texts: Collection[str] = ()) -> str | None:
     "The column that holds the labels, if any does. The columns named in `texts` don't."
     if name:
         return find_column(table, name, "--label-column")
     taken = {text.casefold() for text in texts}
-    for names in (["label"], LABEL_NAMES, ["cats", "accept"]):
+    nested = (name for name, cells in table.items() if any(isinstance(cell, list | dict) for cell in cells[:100]))
+    for names in (["label"], LABEL_NAMES, (name for name in nested if name in ("cats", "accept"))):
         found = [column for usual in names if usual not in taken for column in columns_named(table, usual)]
         if len(set(found)) > 1:
             raise InputError(f"The labels could be in any of {listed(found)}: choose one with --label-column.")

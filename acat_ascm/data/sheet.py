@@ -10,9 +10,9 @@ import pandas as pd
 
 from .files import folded
 
-# %% ../../nbs/data/sheet.ipynb #65294734
+# %% ../../nbs/data/sheet.ipynb #63fa11dd
 def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
-    "The sheet for [`suggestions`](../api/suggestions.ipynb), whose rows have `texts`."
+    "The sheet for `suggestions`, whose rows have `texts`."
     advice = suggestions[["label", "prediction", "confidence"]].rename(columns={"label": "given label"})
     to_fill = pd.DataFrame({"label": None}, index=suggestions.index)
     return pd.concat([suggestions[["row", "reason"]], texts, to_fill, advice], axis=1)
