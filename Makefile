@@ -10,16 +10,27 @@ ONE_THREAD := OMP_NUM_THREADS=1
 FP32 := ONEDNN_MAX_CPU_ISA=AVX2
 # The tutorials train real models, so tests/test_tutorials.py runs them with a tiny one.
 NOTEBOOKS := --n-workers 0 --skip-folder-re "^[_.]|^tutorials$$"
+# Where `make test-oldest` keeps its own environment.
+OLDEST ?= .venv-oldest
 
-.PHONY: demo test test-all check notebooks export outputs tutorials docs test-site test-installs lab
+# The tests, with the Python in the folder $(1).
+define pytest
+$(ONE_THREAD) $(1)/pytest -q -m "not (slow or site or install)" --numprocesses 2 --dist worksteal --ignore tests/test_int8.py
+ONEDNN_MAX_CPU_ISA=DEFAULT $(1)/pytest -q -m "not slow" tests/test_int8.py
+endef
+
+.PHONY: demo test test-oldest test-all check notebooks export outputs tutorials docs test-site test-installs lab
 
 demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
 
 test: .venv/.dev  ## Everything that must hold before a commit
 	$(ONE_THREAD) $(FP32) $(MAKE) --no-print-directory --jobs 2 check notebooks
-	$(ONE_THREAD) $(BIN)/pytest -q -m "not (slow or site or install)" --numprocesses 2 --dist worksteal --ignore tests/test_int8.py
-	ONEDNN_MAX_CPU_ISA=DEFAULT $(BIN)/pytest -q -m "not slow" tests/test_int8.py
+	$(call pytest,$(BIN))
+
+test-oldest: | $(OLDEST)/bin/python  ## The tests, beside the oldest versions that the package accepts
+	$(OLDEST)/bin/python -m pip install --quiet --no-compile --constraint constraints-oldest.txt --editable ".[experiments,onnx,dev]"
+	$(call pytest,$(OLDEST)/bin)
 
 test-all: test  ## The same, then the slow tests: every family of pretrained backbone
 	$(BIN)/pytest -q -m slow
@@ -50,7 +61,7 @@ docs:  ## Build the site in nbs/_docs, from the notebooks' stored outputs
 test-site: docs .venv/.dev  ## Open every page in a browser
 	$(BIN)/pytest -q -m site
 
-test-installs: .venv/.dev  ## Install the last commit in three ways, and run each
+test-installs: .venv/.dev  ## Install the last commit in three ways and beside the floors, and run each
 	$(BIN)/pytest -q -m install
 
 lab: .venv/.lab  ## Open the notebooks
@@ -58,6 +69,9 @@ lab: .venv/.lab  ## Open the notebooks
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(OLDEST)/bin/python:
+	$(PYTHON) -m venv $(OLDEST)
 
 .venv/.package: $(METADATA) | $(BIN)/python
 	$(INSTALL) .

@@ -1,4 +1,4 @@
-"The last commit, installed in three ways into new environments outside the checkout: `make test-installs`."
+"The last commit, installed in several ways into new environments outside the checkout: `make test-installs`."
 
 import subprocess
 import sys
@@ -21,8 +21,10 @@ def sources(tmp_path_factory):
     return {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize("kind", ["git", "sdist", "wheel"])
-def test_an_install_runs_the_demo_and_the_smoke_scale(kind, sources, tmp_path):
+@pytest.fixture
+def run(tmp_path):
+    "Runs a program of a new environment."
+
     def run(program, *arguments, status=0):
         done = subprocess.run(
             [tmp_path / "env/bin" / program, *arguments], cwd=tmp_path, capture_output=True, text=True
@@ -31,6 +33,30 @@ def test_an_install_runs_the_demo_and_the_smoke_scale(kind, sources, tmp_path):
         return done.stdout + done.stderr
 
     venv.create(tmp_path / "env", with_pip=True)
+    return run
+
+
+def test_a_wheel_replaces_none_of_the_floors_and_trains_and_predicts_beside_them(sources, run, tmp_path):
+    floors = ROOT / "constraints-oldest.txt"
+    run("pip", "install", "--quiet", "--no-compile", "--requirement", floors)
+    before = set(run("pip", "freeze").splitlines())
+    run("pip", "install", "--quiet", "--no-compile", sources["wheel"])
+    assert before <= set(run("pip", "freeze").splitlines())
+    (tmp_path / "new.csv").write_text("text\nI was charged twice\n")
+    rows = [
+        "I paid twice,billing",
+        "Refund my invoice,billing",
+        "My parcel is late,delivery",
+        "No courier came,delivery",
+    ]
+    (tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]))
+    run("acat-ascm", "train", "rows.csv", "--model", "FacebookAI/roberta-base", "--out", "model")
+    assert "I was charged twice,billing" in run("acat-ascm", "predict", "model", "new.csv")
+    assert 'pip install ".[onnx]"' in run("acat-ascm", "export", "model", "--format", "onnx", "--out", "out", status=2)
+
+
+@pytest.mark.parametrize("kind", ["git", "sdist", "wheel"])
+def test_an_install_runs_the_demo_and_the_smoke_scale(kind, sources, run, tmp_path):
     install = ["pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt"]
     run(*install, sources[kind])
     assert list(tmp_path.glob("env/lib/*/site-packages/acat_ascm/py.typed"))

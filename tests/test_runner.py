@@ -45,7 +45,7 @@ def test_a_worker_killed_mid_run_leaves_every_record_once(tmp_path):
             time.sleep(0.1)
         victim = int(started[0].name.split("-")[2])
         assert victim in workers and len(workers) == 2
-        os.kill(victim, signal.SIGKILL)
+        os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))  # on Windows that one kills
         assert running.result(timeout=100) == 0
     assert len(list(notes.glob("0-*"))) == 2
     assert sorted(file.name for file in records.iterdir()) == [

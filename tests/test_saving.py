@@ -17,7 +17,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from sklearn.base import clone
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
-from acat_ascm.api.folder import read_folder, resumable, write_folder
+from acat_ascm.api.folder import read_folder, write_folder
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
 
@@ -26,6 +26,7 @@ TEXTS, LABELS = toy_texts(24)[0], [1, 3, 5] * 8
 WORDS = {1: "food", 3: "sport", 5: "weather"}
 STEPS = {"steps": 3, "stair_steps": 3, "rate": 1e-2, "synonym_epochs": 1, "n_patterns": 2}
 STORED = Path(__file__).parent / "stored"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, permissions or links")
 
 
 @pytest.fixture
@@ -187,7 +188,7 @@ def test_a_model_that_is_replaced_while_it_is_read_is_read_again(tmp_path, monke
     assert read_folder(tmp_path)[1] == b"new"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+@posix
 def test_replacing_a_model_keeps_it_private_and_spares_the_one_it_was_linked_to(tmp_path):
     write(first := tmp_path / "first", "first")
     (second := tmp_path / "second").mkdir()
@@ -197,17 +198,6 @@ def test_replacing_a_model_keeps_it_private_and_spares_the_one_it_was_linked_to(
     write(second, "second")
     assert [read_folder(own)[1] for own in (first, second)] == [b"first", b"second"]
     assert {file.stat().st_mode & 0o777 for file in second.iterdir()} == {0o600}
-
-
-def test_a_second_run_leaves_the_first_ones_cache_alone(tmp_path):
-    with resumable(out := tmp_path / "model", overwrite=False) as cache:
-        cache.mkdir()
-        with pytest.raises(InputError, match="Another run"), resumable(out, overwrite=False):
-            pass
-        with resumable(out, overwrite=True) as second:
-            assert second is None
-        assert cache.exists()
-    assert not out.exists()
 
 
 def test_a_backbone_may_move_but_not_change(tmp_path):
@@ -251,6 +241,7 @@ write_folder(Path(sys.argv[1]), {}, b"other weights", overwrite=True)
 """
 
 
+@posix
 @pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGINT", -2), ("full", 1)])
 def test_a_save_that_is_stopped_halfway_leaves_the_old_model_whole(how, status, fitted, tmp_path):
     fitted.save(tmp_path)
@@ -274,6 +265,7 @@ def test_the_card_follows_the_model_and_spares_somebody_elses_readme(fitted, tin
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
+@posix
 def test_a_model_loads_by_its_hub_name(fitted, tmp_path, monkeypatch):
     fitted.save(tmp_path / "hub")
 

@@ -21,6 +21,32 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
+  oldest:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-oldest
+
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    env:
+      OMP_NUM_THREADS: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint constraints.txt --editable ".[experiments,onnx,dev]"
+      - run: acat-ascm demo
+      - run: python -m pytest -q -m "not (slow or site or install)" --numprocesses 2 --ignore tests/test_int8.py
+
   site:
     runs-on: ubuntu-latest
     steps:
