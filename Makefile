@@ -48,7 +48,7 @@ export: .venv/.dev  ## Write acat_ascm/ and README.md from the notebooks
 	$(BIN)/python tools/export.py
 
 outputs: .venv/.dev  ## Run the notebooks, and store their outputs in them
-	HF_HUB_DISABLE_PROGRESS_BARS=1 $(BIN)/nbdev-test $(NOTEBOOKS) --save
+	ACAT_ASCM_REAL_MODELS=1 HF_HUB_DISABLE_PROGRESS_BARS=1 $(BIN)/nbdev-test $(NOTEBOOKS) --save
 	$(BIN)/nbdev-clean
 
 tutorials: .venv/.dev  ## The same for the tutorials, which train real models

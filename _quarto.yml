@@ -49,8 +49,10 @@ website:
           - api/folder.ipynb
           - api/export.ipynb
           - fewshot/student.ipynb
+      - course/prompting.ipynb
       - section: ASCM, the paper
         contents:
+          - ascm/overview.ipynb
           - ascm/head.ipynb
           - ascm/vectors.ipynb
           - ascm/synonyms.ipynb
@@ -60,8 +62,9 @@ website:
           - ascm/distillation.ipynb
           - ascm/method.ipynb
           - ascm/settings.ipynb
-      - section: aCat
+      - section: aCat, the paper
         contents:
+          - acat/overview.ipynb
           - acat/prompt_encoder.ipynb
           - acat/corrector.ipynb
           - acat/model.ipynb
@@ -154,6 +157,7 @@ website:
           - core/batching.ipynb
           - core/cache.ipynb
           - core/classifier.ipynb
+          - core/course.ipynb
           - core/encoder.ipynb
           - core/host.ipynb
           - core/int8.ipynb

@@ -29,12 +29,12 @@ def episodes(logits: Tensor, reward: Callable[[Tensor], Tensor], rule: Rule) -> 
     keep = torch.rand_like(logits) < logits.sigmoid()
     return keep, reward(keep) - reward(best)
 
-# %% ../../nbs/acat/stages.ipynb #b5ce5a53
+# %% ../../nbs/acat/stages.ipynb #4843aed6
 def reward(model: ACat, prompts: Sequence[Prompt], labels: Sequence[int], keep: Tensor) -> Tensor:
     "Eq. 6: minus each example's loss."
     return -model.losses(prompts, labels, keep)
 
-
+# %% ../../nbs/acat/stages.ipynb #44d16873
 class StageTwo:
     "Trains a model's corrector on examples that are set aside for it."
 

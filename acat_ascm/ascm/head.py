@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Head']
 
-# %% ../../nbs/ascm/head.ipynb #1ceac524
-import torch
+# %% ../../nbs/ascm/head.ipynb #99b9e388
 from torch import Tensor, nn
 
 # %% ../../nbs/ascm/head.ipynb #2bcaa453

@@ -13,7 +13,7 @@ from typing import Literal
 from ..core.prompts import Truncation
 from ..core.training import Schedule
 
-# %% ../../nbs/ascm/settings.ipynb #bfd2c91c
+# %% ../../nbs/ascm/settings.ipynb #bb497b7c
 @dataclass(frozen=True)
 class ModelSettings:
     "What each pattern's model reads, and how much of it trains."
@@ -24,7 +24,7 @@ class ModelSettings:
 
     POSITIVE = ("max_length",)
 
-
+# %% ../../nbs/ascm/settings.ipynb #3d05d2b3
 @dataclass(frozen=True)
 class SynonymSettings:
     "Finding the synonyms, and initialising the head on them."
@@ -64,7 +64,7 @@ class FineTuningSettings:
             return self.schedule(max(self.steps, self.epochs * n_labelled // self.batch_size))
         return replace(self.schedule(self.few_steps), batch_size=max(1, self.batch_size // 2))
 
-# %% ../../nbs/ascm/settings.ipynb #1d68c65b
+# %% ../../nbs/ascm/settings.ipynb #06c28e45
 @dataclass(frozen=True)
 class StairSettings:
     rounds: int | None = None  # None goes on until a round has a thousand texts
@@ -74,7 +74,7 @@ class StairSettings:
 
     POSITIVE = ("growth",)
 
-
+# %% ../../nbs/ascm/settings.ipynb #f1686806
 @dataclass(frozen=True)
 class DistillationSettings:
     student: Literal["plain", "pattern"] = "plain"  # a fresh standard classifier, or the best pattern's model
@@ -85,7 +85,7 @@ class DistillationSettings:
 
     POSITIVE = ("temperature",)
 
-
+# %% ../../nbs/ascm/settings.ipynb #d633bc2f
 @dataclass(frozen=True)
 class ASCMSettings:
     "Every setting of ASCM."
