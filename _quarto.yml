@@ -209,6 +209,7 @@ website:
           - cli/train.ipynb
       - section: Inside the experiments
         contents:
+          - experiments/benchmarks/planted_runs.ipynb
           - experiments/benchmarks/suite_grid.ipynb
           - experiments/benchmarks/suite_parts.ipynb
           - experiments/benchmarks/suite_rows.ipynb

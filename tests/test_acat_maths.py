@@ -11,7 +11,7 @@ from acat_ascm.acat import stages
 from acat_ascm.acat.answers import ChoiceACat, SpanACat, VerbalizedACat
 from acat_ascm.acat.corrector import policy_loss, slot_states
 from acat_ascm.acat.settings import Settings
-from acat_ascm.acat.stages import StageTwo, episodes, fit_acat
+from acat_ascm.acat.stages import StageTwo, episodes, fit_acat, stage_rows
 from acat_ascm.core.tiny import TOPICS, toy_texts
 from acat_ascm.core.training import seeded
 
@@ -140,3 +140,38 @@ def test_the_stages_alternate_on_separate_rows_and_separate_weights(backbone, mo
     for (stage, *_, before), (*_, after) in pairwise(calls):
         untouched = 0 if stage == "1" else 1
         assert before[untouched] == after[untouched]
+
+
+def test_a_head_start_is_reinforce_on_the_untrained_model_before_stage_1(backbone, monkeypatch):
+    labels, settings = (np.arange(120) % 3).tolist(), Settings(head_start=5, agent_batches=1, batch_size=4)
+    model, twin = (build(backbone, agents="multi", agent_width=32) for _ in range(2))
+    monkeypatch.setattr(stages, "supervise", lambda *_, **__: [])  # all that is left happens before stage 1
+    with seeded(1) as rng:
+        fit_acat(model, ROWS, labels, settings, rng)
+
+    with seeded(1) as rng:
+        _, second = stage_rows(twin, labels, settings, rng)
+        prompts, answers = twin.prompts([ROWS[row] for row in second]), [labels[row] for row in second]
+        optimiser = torch.optim.Adam(twin.corrector.parameters(), settings.agent_rate)
+        for _ in range(5):
+            logits = twin.corrector(slot_states(backbone, prompts, "mask+anchor"))
+            keep = torch.rand(4, 3) < logits.sigmoid()
+            with torch.no_grad():
+                gain = twin.losses(prompts, answers, logits >= 0) - twin.losses(prompts, answers, keep)
+            optimiser.zero_grad()
+            logits.backward(-gain[:, None] * (keep.float() - logits.sigmoid().detach()) / 4)  # the slope of log pi
+            optimiser.step()
+    assert all(agent[2].weight.abs().max() > 3e-4 for agent in twin.corrector.agents)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), atol=2e-5, rtol=0)
+
+
+def test_set_aside_gives_a_model_with_no_corrector_the_same_rows(backbone, monkeypatch):
+    monkeypatch.setattr(stages, "supervise", lambda model, prompts, *_, **__: prompts)
+
+    def trained_on(anchors, **changes):
+        with seeded(0) as rng:
+            settings = Settings(batch_size=8, **changes)
+            return fit_acat(build(backbone, anchors=anchors), ROWS, (np.arange(120) % 3).tolist(), settings, rng)
+
+    assert trained_on("none", set_aside=16) == trained_on("learnt") and len(trained_on("learnt")) == 104
+    assert len(trained_on("none")) == 120 and len(trained_on("learnt", set_aside=5)) == 115
