@@ -43,9 +43,12 @@ website:
           - data/writers.ipynb
           - core/device.ipynb
           - api/estimate.ipynb
+          - api/evaluation.ipynb
+          - api/review.ipynb
           - api/explanation.ipynb
           - api/html_report.ipynb
           - api/suggestions.ipynb
+          - data/sheet.ipynb
           - api/folder.ipynb
           - api/export.ipynb
           - fewshot/student.ipynb
@@ -87,9 +90,12 @@ website:
           - fewshot/adaptation.ipynb
           - fewshot/regression.ipynb
           - fewshot/ratings.ipynb
+          - fewshot/other.ipynb
+          - fewshot/multilabel.ipynb
           - fewshot/priors.ipynb
           - fewshot/model.ipynb
           - fewshot/validation.ipynb
+          - fewshot/choosing.ipynb
           - fewshot/tuning.ipynb
           - fewshot/problem.ipynb
           - fewshot/names.ipynb
@@ -99,6 +105,7 @@ website:
           - fewshot/pairs.ipynb
           - fewshot/english.ipynb
           - fewshot/method.ipynb
+          - fewshot/decisions.ipynb
       - section: Comparisons
         contents:
           - baselines/supervised.ipynb
@@ -173,15 +180,21 @@ website:
       - section: Inside the data
         contents:
           - data/class_table.ipynb
+          - data/escapes.ipynb
+          - data/label_sets.ipynb
+          - data/merging.ipynb
           - data/rows.ipynb
           - data/splits.ipynb
           - data/superglue.ipynb
           - data/tasks.ipynb
+          - data/tool_exports.ipynb
       - section: Inside the interface
         contents:
           - api/arguments.ipynb
+          - api/answers.ipynb
           - api/card.ipynb
           - api/estimator.ipynb
+          - api/labelling.ipynb
           - api/loading.ipynb
           - api/migration.ipynb
           - api/plan.ipynb
@@ -202,11 +215,13 @@ website:
           - cli/inputs.ipynb
           - cli/inspect.ipynb
           - cli/main.ipynb
+          - cli/outputs.ipynb
           - cli/parser.ipynb
           - cli/predict.ipynb
           - cli/reproduce.ipynb
           - cli/suggest.ipynb
           - cli/train.ipynb
+          - cli/training_set.ipynb
       - section: Inside the experiments
         contents:
           - experiments/benchmarks/planted_runs.ipynb
@@ -217,6 +232,8 @@ website:
           - experiments/benchmarks/timing.ipynb
           - experiments/benchmarks/trial_rows.ipynb
           - experiments/benchmarks/trial_runs.ipynb
+          - experiments/benchmarks/trust_runs.ipynb
+          - experiments/benchmarks/decision_runs.ipynb
           - experiments/papers/ascm.ipynb
           - experiments/papers/claims.ipynb
           - experiments/papers/drawing.ipynb

@@ -203,10 +203,20 @@ def test_a_sheets_empty_rows_join_no_pool_and_stdout_keeps_its_columns(run, aske
         ("suggest model tickets.csv --overwrite", "there is no --out"),
         ("evaluate model tickets.csv --overwrite", "there is no --report"),
         ("inspect tickets.csv --sheet new", "--sheet is for Excel files"),
-        ("inspect a.xlsx --sheet new", "no sheet 'new'"),
         ("predict model a.xlsx --encoding cp1252", "--encoding is for text files"),
-        ("train --class a --class b --out other --label-column kind", "--label-column chooses"),
-        ("train --class a --class b --out other --text-column body", "--text-column chooses"),
+        ("train --class food --class sport --out other --label-column kind", "--label-column chooses"),
+        ("train --class food --class sport --out other --text-column body", "--text-column chooses"),
+    ],
+)
+def test_a_flag_with_nothing_to_do_gets_a_notice(command, cause, run, tiny):
+    pd.DataFrame({"message": ["soup"]}).to_excel("a.xlsx", index=False)
+    assert cause in run(command + f" --model {tiny}" * command.startswith("train")).err
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("inspect a.xlsx --sheet new", "no sheet 'new'"),
         ("train a.csv --label-column reason --out other --method acat --class rain --quiet", "'rain' has none"),
         ("reproduce --scale smoke --data-dir .", "reads no --data-dir"),
         ("suggest model tickets.csv --count 0", "from 1 up"),

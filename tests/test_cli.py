@@ -76,7 +76,7 @@ def test_a_model_with_numbers_for_labels_is_evaluated_on_a_file(run, tiny):
     ASCMClassifier(tiny, verbose=False).fit(table["text"], table["label"]).save("model")
     table.to_csv("numbers.csv", index=False)
     assert json.loads(run("evaluate model numbers.csv --json").out)["accuracy"] > 0.9
-    assert "model's classes are '1', '3', '5'" in run("evaluate model test.csv", status=2).err
+    assert "never saw count as mistakes: 'food'" in run("evaluate model test.csv").err
 
 
 def test_predict_keeps_every_cell_and_replaces_no_file_unasked(run, tiny, tmp_path):

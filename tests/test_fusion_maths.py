@@ -164,4 +164,5 @@ def test_good_names_survive_a_few_labels_and_labels_overrule_bad_names():
 
 def test_a_fusions_estimate_is_not_fooled_by_noise():
     evidence, _ = views([0, 0], n_labelled=150)
-    assert 0.22 < np.mean(held_out_logits(evidence, FAST.fusion, None).argmax(1) == evidence[0].labels) < 0.45
+    labels = evidence[0].labels
+    assert 0.22 < np.mean(held_out_logits(evidence, FAST.fusion, None)[: len(labels)].argmax(1) == labels) < 0.45

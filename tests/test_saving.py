@@ -17,7 +17,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from sklearn.base import clone
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
-from acat_ascm.api.folder import read_folder, write_folder
+from acat_ascm.api.folder import read_folder, resumable, write_folder
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import make_tiny_model, toy_texts
 
@@ -75,6 +75,13 @@ def test_a_folder_and_a_pickle_of_format_3_still_give_their_answers(monkeypatch)
     expected = json.loads(Path("expected.json").read_text())
     for loaded in (load("fused"), pickle.loads(lzma.decompress(Path("pickled-3.xz").read_bytes()))):
         np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["fused"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["other", "multilabel"])
+def test_stored_decisions_still_give_their_answers(name, monkeypatch):
+    monkeypatch.chdir(STORED)
+    expected = json.loads(Path("expected.json").read_text())
+    np.testing.assert_allclose(load(name).predict_proba(expected["texts"]), expected[name], atol=1e-4)
 
 
 # In a new process, so that nothing but the pickle itself has imported this package.
@@ -300,3 +307,14 @@ def test_a_damaged_or_newer_folder_is_named_as_such(file, change, cause, fitted,
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=cause):
         load(tmp_path)
+
+
+def test_a_second_run_leaves_the_first_ones_cache_alone(tmp_path):
+    with resumable(out := tmp_path / "model", overwrite=False) as cache:
+        cache.mkdir()
+        with pytest.raises(InputError, match="Another run"), resumable(out, overwrite=False):
+            pass
+        with resumable(out, overwrite=True) as second:
+            assert second is None
+        assert cache.exists()
+    assert not out.exists()

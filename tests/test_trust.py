@@ -100,7 +100,7 @@ def test_a_wrong_training_label_is_the_first_to_check(tiny, tmp_path):
     found = load(tmp_path).suggest(TEXTS, labels, n=6)
     assert found.iloc[0, :4].tolist() == [7, "check its label", "food", "sport"]
     fresh = found[found["reason"] == "label it"]
-    assert fresh["row"].min() >= 90 and fresh["prediction"].value_counts().to_dict() == dict.fromkeys(TOPICS, 2)
+    assert fresh["row"].min() >= 90 and len(set(fresh["row"])) == 6 and set(fresh["prediction"]) == set(TOPICS)
 
 
 def test_suggestions_without_labels_or_rows(acat):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Part', 'weigh_parts', 'Filler', 'gap_fillers', 'Explanation', 'explain']
 
-# %% ../../nbs/api/explanation.ipynb #0c0d4536
+# %% ../../nbs/api/explanation.ipynb #318aac78
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ import numpy as np
 import torch
 
 from ..acat.model import ACat
+from .answers import Answers
 from ..ascm.vectors import Words
 from ..core.classifier import Classifier
 from ..core.patterns import Row
 from ..core.vocabulary import Vocabulary
 from ..data.rows import Label
 
-# %% ../../nbs/api/explanation.ipynb #9ed998ec
+# %% ../../nbs/api/explanation.ipynb #8fdcb33b
 class Part(NamedTuple):
     field: str
     text: str
@@ -35,17 +36,21 @@ def _pieces(text: str) -> list[str]:
     return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
-def weigh_parts(network: Classifier, row: Row) -> tuple[np.ndarray, list[Part]]:
-    "The row's probabilities, and its parts in reading order."
+def weigh_parts(network: Classifier, row: Row) -> tuple[Answers, list[Part]]:
+    "The row's answer, and its parts in reading order."
     pieces = {field: _pieces(text) for field, text in row.items()}
     places = [(field, index) for field, own in pieces.items() for index in range(len(own))]
     without = [{**row, field: "".join(pieces[field][:index] + pieces[field][index + 1 :])} for field, index in places]
     whole = network.logits(network.prompts([row])).double()  # alone, to give exactly what `predict` does
     logits = torch.cat([whole, network.logits(network.prompts(without))]) if places else whole
-    predicted = torch.arange(whole.shape[1]) == whole.argmax()
-    odds = (logits[:, predicted][:, 0] - logits[:, ~predicted].logsumexp(1)).tolist()
+    answer = Answers(network.probabilities(whole).numpy(), network.multilabel)
+    predicted = torch.from_numpy(answer.chosen[0])
+    if network.multilabel:
+        odds = (logits[:, predicted].sum(1) if predicted.any() else -logits[:, whole.argmax()]).tolist()
+    else:
+        odds = (logits[:, predicted][:, 0] - logits[:, ~predicted].logsumexp(1)).tolist()
     parts = [Part(field, pieces[field][index], odds[0] - own) for (field, index), own in zip(places, odds[1:])]
-    return whole.softmax(1)[0].numpy(), parts
+    return answer, parts
 
 # %% ../../nbs/api/explanation.ipynb #2890f836
 class Filler(NamedTuple):
@@ -69,12 +74,12 @@ def gap_fillers(network: Classifier, row: Row, class_words: Words, classes: Sequ
         fillers.append(Filler(word, chance, near, label))
     return fillers
 
-# %% ../../nbs/api/explanation.ipynb #af7133ba
+# %% ../../nbs/api/explanation.ipynb #53491ca2
 @dataclass(frozen=True, repr=False)
 class Explanation:
     "A prediction, and what led to it."
 
-    prediction: Label
+    prediction: Label | list[Label]
     confidence: float
     fillers: list[Filler]
     parts: list[Part]
@@ -99,8 +104,9 @@ class Explanation:
         lines = "<br>".join([*map(escape, self._summary()), *fields.values(), key])
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}</div>'
 
-# %% ../../nbs/api/explanation.ipynb #3c7ae8a0
+# %% ../../nbs/api/explanation.ipynb #991b79c6
 def explain(network: Classifier, row: Row, class_words: Words, classes: Sequence[Label]) -> Explanation:
-    probabilities, parts = weigh_parts(network, row)
+    answer, parts = weigh_parts(network, row)
+    chosen = [classes[number] for number in np.flatnonzero(answer.chosen)]
     fillers = gap_fillers(network, row, class_words, classes)
-    return Explanation(classes[int(probabilities.argmax())], float(probabilities.max()), fillers, parts)
+    return Explanation(chosen if answer.multilabel else chosen[0], float(answer.confidence[0]), fillers, parts)

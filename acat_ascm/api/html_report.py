@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TEMPLATE', 'confidence_figure', 'map_figure', 'evaluation_page']
 
-# %% ../../nbs/api/html_report.ipynb #82730fa5
+# %% ../../nbs/api/html_report.ipynb #56ce2f6a
 import base64
 import io
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import scale
 
+from .evaluation import Marked
 from ..core.classifier import Classifier
 from ..core.patterns import Row
 
@@ -61,7 +62,7 @@ def map_figure(network: Classifier, rows: Sequence[Row], colours: np.ndarray, ri
     axis.set(xticks=[], yticks=[])
     return figure
 
-# %% ../../nbs/api/html_report.ipynb #4ee138af
+# %% ../../nbs/api/html_report.ipynb #77eb33c2
 TEMPLATE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Evaluation</title>
 <style>
@@ -72,6 +73,19 @@ td, th { padding: .3em .7em; border-bottom: 1px solid #ddd; text-align: left; ve
 <h1>Evaluation</h1>
 <p>Accuracy is <b>{{ percent(scores.accuracy) }}</b> and macro-F1 {{ percent(scores.macro_f1) }},
 on {{ scores.rows }} rows. If the model learnt from these rows, both are too high.
+{% if scores.unknown_labels %}<p>The model never saw the labels {{ scores.unknown_labels|join(", ") }}.{% endif %}
+{% if scores.against %}{% set old = scores.against %}
+<p>Against the other model, whose accuracy is {{ percent(old.accuracy) }}, this one mended {{ old.mended }} rows and
+broke {{ old.broken }}. The verdict is <b>{{ old.verdict }}</b>: the difference is between {{ percent(old.low) }} and
+{{ percent(old.high) }}.{% endif %}
+{% if "micro_f1" in scores %}
+<p>A row is right only when all its labels are. Micro-F1 is <b>{{ percent(scores.micro_f1) }}</b>.
+<h2>The labels</h2>
+<div><table><tr><th><th>rows<th>recall<th>precision
+{% for name, own in scores.per_class.items() %}
+<tr><th>{{ name }}<td>{{ own.support }}<td>{{ percent(own.recall) }}<td>{{ percent(own.precision) }}
+{% endfor %}</table></div>
+{% else %}
 <h2>Confusion</h2>
 <p>A row is a true class, and a column a predicted one.
 {% if shown|length < names|length %}These are the {{ shown|length }} commonest of {{ names|length }} classes.{% endif %}
@@ -80,36 +94,36 @@ on {{ scores.rows }} rows. If the model learnt from these rows, both are too hig
 {% for column in shown %}{% set count = scores.confusion[row][column] %}
 <td style="background: rgba(40, 120, 220, {{ (0.6 * count / (own.support or 1))|round(2) }})">{{ count }}{% endfor %}
 <td>{{ percent(own.recall) }}<td>{{ percent(own.precision) }}{% endfor %}</table></div>
+{% endif %}
 <h2>Accuracy against confidence</h2>
 <p>Where a dot is below the line, the model is too sure of itself.
 <p><img alt="Accuracy against confidence" src="{{ confidence }}">
 <h2>The clusters</h2>
-<p>Each point is a text, coloured by its true class. A cross is a mistake.
+<p>Each point is a text, coloured by its true class (the commonest, if it has several). A cross is a mistake.
 <p>{% for row in shown %}<span style="color: {{ palette[row] }}">●</span>&nbsp;{{ names[row] }} {% endfor %}
 <p><img alt="A map of the texts" src="{{ map }}">
 <h2>The worst mistakes</h2>
 {% if mistakes %}<p>The most confident come first. Some may be wrong labels.
 <div><table><tr><th>text<th>label<th>prediction<th>confidence
 {% for text, label, guess, sure in mistakes %}
-<tr><td>{{ text|truncate(600) }}<td>{{ names[label] }}<td>{{ names[guess] }}<td>{{ percent(sure) }}
+<tr><td>{{ text|truncate(600) }}<td>{{ label|join(";") }}<td>{{ guess|join(";") }}<td>{{ percent(sure) }}
 {% endfor %}</table></div>{% else %}<p>There are none.{% endif %}
 </html>
 """
 
 
-def evaluation_page(
-    network: Classifier, rows: Sequence[Row], truth: np.ndarray, probabilities: np.ndarray, scores: dict[str, Any]
-) -> str:
-    "`truth` has the classes' numbers, and `scores` is what `evaluate --json` prints."
-    predicted, confidence, names = probabilities.argmax(1), probabilities.max(1), scores["classes"]
-    shown = np.sort(np.argsort(-np.bincount(truth, minlength=len(names)), kind="stable")[:20])
-    right = predicted == truth
+def evaluation_page(network: Classifier, rows: Sequence[Row], marked: Marked, scores: dict[str, Any]) -> str:
+    "`scores` is what `evaluate` returns."
+    names, confidence, right, predicted = marked.classes, marked.answers.confidence, marked.right, marked.predictions
+    truth = marked.matrices()[0][:, : len(names)]
+    shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:20])
     palette = np.full(len(names), "#000000")
     palette[shown] = [to_hex(colormaps["tab20"](2 * place % 20 + place // 10)) for place in range(len(shown))]
+    colours = np.where(truth.any(1), palette[(truth * truth.sum(0)).argmax(1)], "#000000")
     worst = [index for index in np.argsort(-confidence, kind="stable") if not right[index]][:25]
     return jinja2.Template(TEMPLATE, autoescape=True).render(
         {"scores": scores, "names": names, "shown": shown.tolist(), "palette": palette, "percent": "{:.1%}".format},
         confidence=_image(confidence_figure(confidence, right)),
-        map=_image(map_figure(network, rows, palette[truth], right)),
-        mistakes=[(" | ".join(rows[i].values()), truth[i], predicted[i], confidence[i]) for i in worst],
+        map=_image(map_figure(network, rows, colours, right)),
+        mistakes=[(" | ".join(rows[i].values()), marked.labels[i], predicted[i], confidence[i]) for i in worst],
     )

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['with_input_files', 'has_columns', 'model_columns', 'rows_of', 'model_rows', 'labelled_table', 'check_known',
-           'model_fields', 'trained_columns', 'load_model']
+           'model_fields', 'trained_columns', 'is_multilabel', 'load_model']
 
-# %% ../../nbs/cli/inputs.ipynb #1dcbcdf6
+# %% ../../nbs/cli/inputs.ipynb #81439589
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,21 +15,21 @@ import pandas as pd
 
 import acat_ascm
 from ..api.folder import locate, read_manifest
-from ..core.messages import InputError, listed
+from ..core.messages import InputError, listed, say
 from ..core.patterns import Row, parse_pattern
 from ..data.files import columns_named, label_column, text_columns
 from ..data.readers import WORKBOOKS, InputFile, read_table, sheet_names
 from ..data.rows import as_rows
 from ..data.sheet import is_sheet, without_helpers
 
-# %% ../../nbs/cli/inputs.ipynb #f34ff2b8
+# %% ../../nbs/cli/inputs.ipynb #b6639027
 def _check_flags(options: dict[str, Any], files: Sequence[InputFile]) -> None:
     books = [file for file in files if file.suffix in WORKBOOKS]
     if "encoding" in options and all(file.suffix in (*WORKBOOKS, ".parquet") for file in files):
-        raise InputError("--encoding is for text files, and this command reads none: leave it out.")
+        say("--encoding is for text files, and this command reads none.")
     if "sheet" in options and not books:
-        raise InputError("--sheet is for Excel files, and this command reads none: leave it out.")
-    if "sheet" in options:
+        say("--sheet is for Excel files, and this command reads none.")
+    elif "sheet" in options:
         names = [name for book in books for name in sheet_names(book)]
         if options["sheet"].casefold() not in map(str.casefold, names):
             paths = " or ".join(str(book.path) for book in books)
@@ -45,7 +45,7 @@ def with_input_files(options: dict[str, Any]) -> dict[str, Any]:
     several = [InputFile(path, **how) for path in options.get("files", ())]
     _check_flags(options, [*several, *inputs.values()])
     inputs |= {"files": several} if "files" in options else {}
-    inputs |= {"folder": locate(options["folder"])} if "folder" in options else {}
+    inputs |= {name: locate(options[name]) for name in ("folder", "against") if options.get(name)}
     return {name: value for name, value in options.items() if name not in how} | inputs
 
 # %% ../../nbs/cli/inputs.ipynb #6c91e0d1
@@ -104,7 +104,7 @@ def check_known(file: InputFile, labels: Iterable[str | None], classes: Collecti
             f"{file.path} has the labels {listed(unknown)}, and the model's classes are {listed(classes)}."
         )
 
-# %% ../../nbs/cli/inputs.ipynb #c08aebc7
+# %% ../../nbs/cli/inputs.ipynb #34ec8a76
 def model_fields(folder: Path) -> list[str]:
     source = read_manifest(folder)["network"]["pattern"]
     return parse_pattern(source, masks=None).fields
@@ -115,6 +115,10 @@ def trained_columns(folder: Path) -> tuple[list[str], str | None]:
     columns = read_manifest(folder)["report"].get("columns", {})
     texts = columns.get("text", {})
     return [texts.get(field, field) for field in model_fields(folder)], columns.get("label")
+
+
+def is_multilabel(folder: Path) -> bool:
+    return bool(read_manifest(folder)["network"].get("multilabel"))
 
 
 def load_model(folder: Path, verbose: bool, **options: Any) -> Any:

@@ -5,22 +5,34 @@
 # %% auto #0
 __all__ = ['inspect']
 
-# %% ../../nbs/cli/inspect.ipynb #160f938f
+# %% ../../nbs/cli/inspect.ipynb #405ae491
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from .inputs import labelled_table
-from ..core.messages import listed, show
-from ..data.files import file_labels, text_columns
+from ..core.messages import InputError, listed, say, show
+from ..data.files import file_label_lists, file_labels, text_columns
 from ..data.readers import InputFile
 from ..data.rows import is_missing
 from ..data.tool_exports import class_names, label_cells
 
-# %% ../../nbs/cli/inspect.ipynb #1812ef26
+# %% ../../nbs/cli/inspect.ipynb #7fe2c99b
+def _count_labels(cells: Sequence[Any]) -> Counter[str | None]:
+    try:
+        return Counter(file_labels(cells))
+    except InputError:
+        lists = file_label_lists(cells)
+        if not any(own and own[1:] for own in lists):
+            raise
+    say("Some rows have several labels: train with --multilabel.")
+    return Counter(label for own in lists for label in ([None] if own is None else own))
+
+# %% ../../nbs/cli/inspect.ipynb #6a7a74fe
 def inspect(file: InputFile, text_column: Sequence[str], label_column_name: str | None) -> None:
     table, label = labelled_table(file, label_column_name, text_column)
     columns = text_columns(table, text_column, label)
-    counts = Counter(file_labels(label_cells(table, label)) if label else [])
+    counts = _count_labels(label_cells(table, label) if label else [])
     described = class_names(table, label) if label else {}
     show(f"read as  {table.attrs['read as']}")
     show(f"rows     {len(table)}\ncolumns  {listed(table.columns, 100)}\ntext     {listed(columns, 100)}")

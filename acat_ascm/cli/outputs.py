@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['check_free', 'is_input', 'check_encodable', 'destination']
 
-# %% ../../nbs/cli/outputs.ipynb #46c697ed
+# %% ../../nbs/cli/outputs.ipynb #d306c3cc
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from ..core.messages import InputError, show
+from ..core.messages import InputError, say, show
 from ..core.writing import replacing
 from ..data.readers import InputFile
 
-# %% ../../nbs/cli/outputs.ipynb #83711960
+# %% ../../nbs/cli/outputs.ipynb #ed00eccd
 def check_free(out: Path | None, overwrite: bool, flag: str = "--out") -> None:
     "Refuse an output that can't or mustn't be written. `flag` is how the user names it."
     if out is None:
         if overwrite:
-            raise InputError(f"--overwrite replaces the file that {flag} names, and there is no {flag}.")
+            say(f"--overwrite has nothing to replace, since there is no {flag}.")
     elif out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out} already exists: choose another name, or replace a file with --overwrite.")
     elif not out.parent.is_dir():

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ..core.messages import InputError
 
-# %% ../../nbs/cli/parser.ipynb #5063ab51
+# %% ../../nbs/cli/parser.ipynb #20a20f56
 class _Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # an abbreviation would break when a flag is added
@@ -34,6 +34,16 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
+
+
+def _accuracy(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise ArgumentTypeError(f"{text!r} is not an accuracy between 0 and 1, such as 0.95")
+    return share
 
 
 def _embedder(text: str) -> str | None:
@@ -65,7 +75,7 @@ def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
     running.add_argument("--quiet", dest="verbose", action="store_false", help="no notices or progress bars")
     return texts, labels, running
 
-# %% ../../nbs/cli/parser.ipynb #ec0a3818
+# %% ../../nbs/cli/parser.ipynb #6b122446
 def _training_flags(train: ArgumentParser) -> None:
     add = train.add_argument
     about_files = f"{FORMATS}; rows with an empty label join the pool, and a later file's label for a text wins"
@@ -86,6 +96,8 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--classes", dest="classes_file", type=Path, metavar="FILE", help="a table of labels and their descriptions")
     add("--embedder", default=SUPPRESS, type=_embedder, metavar="NAME", help="a sentence encoder, auto or none")
     add("--language", default=SUPPRESS, metavar="CODE", help="such as de; by default it is found from the texts")
+    add("--other", default=SUPPRESS, metavar="LABEL", help="the answer for a text that fits no class")
+    add("--multilabel", default=SUPPRESS, action="store_true", help="a row may have several labels, joined by ;")
     add("--pattern", dest="patterns", action="append", default=[], metavar="P", help="such as '{mask} : {text}'")
     add(
         "--synonyms",
@@ -133,7 +145,7 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="of an existing Dask cluster")
     add("--dry-run", action="store_true", help="list the runs, and which are done")
 
-# %% ../../nbs/cli/parser.ipynb #724836c8
+# %% ../../nbs/cli/parser.ipynb #fa98824e
 def make_parser() -> ArgumentParser:
     parser = _Parser(prog="acat-ascm", description="A text classifier from a handful of labels.")
     parser.add_argument("--version", action="version", version=version("acat-ascm"))
@@ -161,6 +173,10 @@ def make_parser() -> ArgumentParser:
         reader.add_argument("file", type=Path, metavar="FILE", help=FORMATS)
     predict.add_argument("--out", type=Path, metavar="FILE", help="by default, CSV on standard output")
     predict.add_argument("--overwrite", action="store_true", help="replace the output file")
+    predict.add_argument("--top", type=_count, metavar="K", help="add the next best classes, up to the K-th")
+    about_review = "mark the rows for a person to check, so that the rest are this accurate, such as 0.95"
+    predict.add_argument("--review", type=_accuracy, metavar="ACCURACY", help=about_review)
+    evaluate.add_argument("--against", type=Path, metavar="DIR2", help="an older model, to compare with")
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print the scores as JSON")
     _reproduction_flags(command("reproduce", help="make the papers' tables and figures"))
     return parser

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['suggest']
 
-# %% ../../nbs/cli/suggest.ipynb #7728a3df
-from collections.abc import Collection, Sequence
+# %% ../../nbs/cli/suggest.ipynb #1ee14bed
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,15 @@ import pandas as pd
 import pyarrow
 
 from ..api.folder import read_manifest
-from .inputs import check_known, labelled_table, load_model, model_fields, model_rows, trained_columns
+from acat_ascm.cli.inputs import (
+    check_known,
+    is_multilabel,
+    labelled_table,
+    load_model,
+    model_fields,
+    model_rows,
+    trained_columns,
+)
 from .outputs import check_encodable, check_free, destination, is_input
 from ..core.messages import InputError, say, verbosity
 from ..core.patterns import Row
@@ -24,7 +32,7 @@ from ..data.sheet import make_sheet
 from ..data.tool_exports import label_cells
 from ..data.writers import Style, write_chunks
 
-# %% ../../nbs/cli/suggest.ipynb #97853e4c
+# %% ../../nbs/cli/suggest.ipynb #e1fff8d1
 def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
     with verbosity(False):
         try:
@@ -35,15 +43,16 @@ def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
 
 def _given(
     folder: Path, file: InputFile, text_column: Sequence[str], name: str | None, classes: Collection[str]
-) -> tuple[list[Row], list[str | None]]:
+) -> tuple[list[Row], list[Any]]:
     "The file's rows and their labels. A row without text has no label to check."
     texts, remembered = trained_columns(folder)
     table, label = labelled_table(file, name, text_column or texts, remembered)
     if label and not name and label != remembered and not _has_a_class(table[label], classes):
         label = None
     rows = model_rows(table, model_fields(folder), text_column, label, texts)
-    labels = file_labels(label_cells(table, label), known=classes) if label else [None] * len(rows)
-    check_known(file, labels, classes)
+    cells, several = label_cells(table, label) if label else [None] * len(rows), is_multilabel(folder)
+    labels: list[Any] = [*(file_label_lists if several else file_labels)(cells, known=classes)]
+    check_known(file, [name for own in labels for name in own or ()] if several else labels, classes)
     if blank := sum(not any(row.values()) for row in rows):
         say(f"Rows with no text are left out: {blank}.")
     return rows, [own if any(row.values()) else None for row, own in zip(rows, labels)]
@@ -59,7 +68,15 @@ def _sheet_style(out: Path, file: InputFile, classes: Collection[str]) -> Style:
     check_encodable(classes, out, file.encoding)
     return Style(file.encoding)
 
-# %% ../../nbs/cli/suggest.ipynb #441714c2
+# %% ../../nbs/cli/suggest.ipynb #3c12e9ab
+def _as_classes(given: str | list[str] | None, classes: Mapping[str, Any]) -> Any:
+    return [classes[name] for name in given] if isinstance(given, list) else given and classes[given]
+
+
+def _as_cell(label: Any) -> Any:
+    return ";".join(map(spelt, label)) or "[]" if isinstance(label, list) else label
+
+
 def suggest(
     folder: Path,
     file: InputFile,
@@ -77,10 +94,12 @@ def suggest(
     places = [place for place, row in enumerate(rows) if any(row.values())]
     if not places:
         raise InputError(f"No row of {file.path} has any text.")
-    labels = [(name := given[place]) and classes[name] for place in places]
+    labels = [_as_classes(given[place], classes) for place in places]
     found = load_model(folder, **options).suggest([rows[place] for place in places], labels, count)
     texts = pd.DataFrame([rows[places[index]] for index in found["row"]], columns=model_fields(folder))
     found = found.assign(row=[places[index] + 1 for index in found["row"]]).round(4)
+    if is_multilabel(folder):
+        found = found.assign(label=found["label"].map(_as_cell), prediction=found["prediction"].map(_as_cell))
     table = make_sheet(found, texts) if out else pd.concat([found, texts], axis=1)
     with destination(out) as output:
         fields = [pyarrow.field(name, pyarrow.string()) for name in table]

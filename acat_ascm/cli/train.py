@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train']
 
-# %% ../../nbs/cli/train.ipynb #7a00ee2e
+# %% ../../nbs/cli/train.ipynb #f75e9364
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,16 +17,17 @@ from .training_set import TrainingSet, read_training_set
 from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.class_table import read_classes
+from ..data.files import spelt
 from ..data.readers import InputFile
+from ..data.rows import ChosenRows
 
-# %% ../../nbs/cli/train.ipynb #b5bea621
+# %% ../../nbs/cli/train.ipynb #2a2adb1a
 def _check_acat(
     files: Sequence[InputFile], unlabeled: InputFile | None, patterns: Sequence[str], arguments: dict[str, Any]
 ) -> None:
     given = [*arguments, *["unlabeled"] * bool(unlabeled)]
-    if unused := [
-        name for name in ("effort", "synonyms", "student", "embedder", "language", "unlabeled") if name in given
-    ]:
+    ours = ("effort", "synonyms", "student", "embedder", "language", "other", "multilabel", "unlabeled")
+    if unused := [name for name in ours if name in given]:
         raise InputError(f"--{unused[0]} is for --method ascm only.")
     if not files or len(patterns) > 1:
         raise InputError("--method acat takes a file with labels, and one --pattern at most.")
@@ -46,7 +47,7 @@ def _described(*sources: Mapping[str, str | None]) -> dict[str, str | None]:
         classes |= {label: words or classes.get(label) for label, words in source.items()}
     return classes
 
-# %% ../../nbs/cli/train.ipynb #0cc7ccb2
+# %% ../../nbs/cli/train.ipynb #c187df70
 def train(
     files: Sequence[InputFile],
     out: Path,
@@ -72,10 +73,13 @@ def train(
         )
     if not files and (label_column_name or (text_column and not unlabeled)):
         flag = "--label-column" if label_column_name else "--text-column"
-        raise InputError(f"{flag} chooses a column of FILE, and no FILE is given.")
+        say(f"{flag} chooses a column of FILE, and no FILE is given.")
     fields = list(dict.fromkeys(field for pattern in patterns for field in parse_pattern(pattern).fields))
-    found = read_training_set(files, unlabeled, fields, text_column, label_column_name, classes)
-    rows, labels = (found.rows, found.labels) if files else (None, None)
+    if "other" in arguments:
+        arguments["other"] = spelt(arguments["other"])
+    known, several = [*classes, *[arguments.get("other")] * ("other" in arguments)], "multilabel" in arguments
+    found = read_training_set(files, unlabeled, fields, text_column, label_column_name, known, several)
+    rows, labels = (ChosenRows(found.rows), found.labels) if files else (None, None)
 
     with resumable(out, overwrite) as cache:
         options: dict[str, Any] = {"cache": cache} | arguments
@@ -86,7 +90,7 @@ def train(
         else:
             classes = _described(found.names, classes)
             classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **options)
-            classifier.fit(rows, labels, unlabeled=found.pool or None)
+            classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
         classifier.report_["columns"] = found.columns

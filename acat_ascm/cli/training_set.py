@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TrainingSet', 'read_training_set']
 
-# %% ../../nbs/cli/training_set.ipynb #1930dd59
+# %% ../../nbs/cli/training_set.ipynb #1fe43026
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,19 +18,19 @@ import pandas as pd
 from .inputs import has_columns, labelled_table, model_columns, model_rows, rows_of
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
-from ..data.files import file_labels, find_column, folded, text_columns
+from ..data.files import file_label_lists, file_labels, find_column, folded, text_columns
 from ..data.merging import merge_files, without_labelled
 from ..data.readers import InputFile, NoRowsError, read_table
 from ..data.rows import is_missing
 from ..data.tool_exports import class_names, label_cells
 
-# %% ../../nbs/cli/training_set.ipynb #eb8d87cb
+# %% ../../nbs/cli/training_set.ipynb #8c310c10
 @dataclass(frozen=True)
 class TrainingSet:
     "What `train` found in its files."
 
     rows: list[Row]
-    labels: list[str | None]
+    labels: list[Any]  # for each row a label, or with several labels a row a list of them, or None
     pool: list[Row]
     names: dict[str, str]  # of numbered classes, as `datasets` keeps them
     columns: dict[str, Any]  # for `report_`: the column that supplied each field, and the label column
@@ -98,7 +98,7 @@ def _shared_names(parts: Sequence[_Part], labels: Collection[str | None]) -> dic
         raise InputError(f"The class {spelt_out[0]!r} is {number} in the Parquet file: call it {number} everywhere.")
     return {number: name for number, name in names.items() if re.search(r"[^\W\d_]{2}|(?![A-Za-z])[^\W\d_]", name)}
 
-# %% ../../nbs/cli/training_set.ipynb #7f23e24e
+# %% ../../nbs/cli/training_set.ipynb #34e98bb2
 def _pool_rows(pool: pd.DataFrame, file: InputFile, texts: dict[str, str]) -> list[Row]:
     fields, columns = list(texts), list(texts.values())
     if not any(has_columns(pool, [name]) for name in ("text", *fields, *columns)):
@@ -115,6 +115,7 @@ def read_training_set(
     text_column: Sequence[str],
     label: str | None,
     classes: Collection[str],
+    multilabel: bool = False,
 ) -> TrainingSet:
     "Read the labelled `files` and the pool. `classes` are those that the user named."
     parts: list[_Part] = []
@@ -132,8 +133,10 @@ def read_training_set(
             table = read_table(unlabeled)
             texts = texts or _text_fields(table, fields, text_column, None)
             pool = _pool_rows(table, unlabeled, texts)
-    labels = file_labels((cell for part in parts for cell in part.cells), known=classes)
-    names, stream = _shared_names(parts, dict.fromkeys([*labels, *classes])), iter(labels)
+    cells = [cell for part in parts for cell in part.cells]
+    labels: list[Any] = [*(file_label_lists if multilabel else file_labels)(cells, known=classes)]
+    used = [label for own in labels for label in own or ()] if multilabel else labels
+    names, stream = _shared_names(parts, dict.fromkeys([*used, *classes])), iter(labels)
     merged = merge_files([list(zip(part.rows, islice(stream, len(part.rows)))) for part in parts])
     rows, pool = without_labelled(merged, pool)
     columns = {"text": texts, "label": parts[0].label if parts else None}

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Bundle', 'Fused']
 
-# %% ../../nbs/fewshot/model.ipynb #e8935730
-from collections.abc import Sequence
+# %% ../../nbs/fewshot/model.ipynb #e1f30143
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from ..core.classifier import Classifier
 from ..core.patterns import Row
 from ..core.prompts import Prompt
+from .other import Gate
 from .ratings import RatingScale
 from .source import EncoderSource, Source
 
-# %% ../../nbs/fewshot/model.ipynb #c65a8450
+# %% ../../nbs/fewshot/model.ipynb #b23088ad
 @dataclass(frozen=True)
 class Bundle(Prompt):
     "The leading source's prompt, which carries every source's."
@@ -28,18 +29,28 @@ class Bundle(Prompt):
 
 
 class Fused(Classifier):
-    "The sum of the sources' logits, read off a scale if the classes are ratings."
+    "The sum of the sources' logits, and a decision."
 
     kind = "fused"
 
-    def __init__(self, sources: Sequence[Source], ranks: Sequence[int] | None = None) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        ranks: Sequence[int] | None = None,  # if the classes are ratings
+        multilabel: bool = False,
+        gate: Mapping[str, int] | None = None,  # the number of the `source` that it reads, `n_rivals` and `place`
+    ) -> None:
         nn.Module.__init__(self)  # the encoders are the sources'
         self.sources: Any = nn.ModuleList(sources)
         self.scale = RatingScale(ranks) if ranks else None
         self.leader = next(index for index, source in enumerate(sources) if isinstance(source, EncoderSource))
         lead: Any = sources[self.leader]
         self.backbone, self.template, self.encoder = lead.backbone, lead.template, lead.encoder
-        self.arguments = {"pattern": lead.arguments["pattern"], "ranks": ranks}
+        self.arguments = {"pattern": lead.arguments["pattern"], "ranks": ranks, "multilabel": multilabel, "gate": gate}
+        self.gate: Any = None
+        if gate:
+            watched = sources[gate["source"]]
+            self.gate = Gate(watched.width, len(watched.offset), gate["n_rivals"], gate["place"])
         self.to(self.backbone.compute.device)
 
     def only(self, numbers: Sequence[int]) -> "Fused":
@@ -56,14 +67,21 @@ class Fused(Classifier):
         "Each source's own prompts."
         return [[bundle.each[index] for bundle in bundles] for index in range(len(self.sources))]
 
+    def features(self, per_source: Sequence[Any]) -> list[Tensor]:
+        return [source.read(own).to(source.centre) for source, own in zip(self.sources, per_source)]
+
     def read(self, prompts: Any) -> Tensor:
-        features = [source.read(own).to(source.centre) for source, own in zip(self.sources, self.apart(prompts))]
-        return torch.cat(features, 1)
+        return torch.cat(self.features(self.apart(prompts)), 1)
+
+    def decide(self, features: Sequence[Tensor]) -> Tensor:
+        "Logits, from each source's features."
+        logits = torch.stack([source.logits(own) for source, own in zip(self.sources, features)]).sum(0)
+        logits = self.scale(logits) if self.scale else logits
+        return self.gate(logits, features[self.arguments["gate"]["source"]]) if self.gate else logits
 
     def combine(self, per_source: Sequence[Any]) -> Tensor:
         "Logits, from each source's own prompts."
-        logits = torch.stack([source(own) for source, own in zip(self.sources, per_source)]).sum(0)
-        return self.scale(logits) if self.scale else logits
+        return self.decide(self.features(per_source))
 
     def forward(self, prompts: Sequence[Bundle]) -> Tensor:
         return self.combine(self.apart(prompts))

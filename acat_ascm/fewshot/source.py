@@ -43,7 +43,7 @@ class Readout:
     def scaled(self, weight: float) -> "Readout":
         return Readout(self.centre, weight * self.factors, weight * self.shortcut, weight * self.offset)
 
-# %% ../../nbs/fewshot/source.ipynb #476ab6e7
+# %% ../../nbs/fewshot/source.ipynb #a6441e9a
 class Source(nn.Module):
     "Features and first scores. A subclass has a `kind`, a `read`, and the `arguments` that build it again."
 
@@ -83,9 +83,11 @@ class Source(nn.Module):
     def first_scores(self, features: Tensor) -> Tensor:
         return features @ self.class_vectors.T
 
-    def forward(self, prompts: Any) -> Tensor:
-        features = self.read(prompts).to(self.centre)
+    def logits(self, features: Tensor) -> Tensor:
         return self.first_scores(features - self.centre) + features @ self.shortcut + self.offset
+
+    def forward(self, prompts: Any) -> Tensor:
+        return self.logits(self.read(prompts).to(self.centre))
 
     @torch.no_grad()
     def states(self, prompts: Sequence[Any], task: str = "Reading") -> np.ndarray:

@@ -24,7 +24,7 @@ from ...fewshot.evidence import Evidence
 from ...fewshot.priors import PRIORS
 from ...fewshot.validation import fused_logits
 
-# %% ../../../nbs/experiments/benchmarks/suite_parts.ipynb #31fb1abd
+# %% ../../../nbs/experiments/benchmarks/suite_parts.ipynb #c577a95b
 @dataclass(frozen=True)
 class Variant:
     sources: Sequence[int] = (0, 1, 2)  # the mask, and then the sentence encoders
@@ -48,8 +48,8 @@ VARIANTS = {
     "everything": Variant(),
     "the mask alone": Variant(sources=(0,)),
     "no mask": Variant(sources=(1, 2)),
-    "no paraphrase-mpnet": Variant(sources=(0, 2)),
-    "no MiniLM": Variant(sources=(0, 1)),
+    "no first sentence encoder": Variant(sources=(0, 2)),
+    "no second sentence encoder": Variant(sources=(0, 1)),
     "no weighing": Variant(priors={"weight_spread": 1e-3, "least_weight": 0}),
     "no source dropped": Variant(priors={"least_weight": 0}),
     "no pool": Variant(pool=False),

@@ -6,7 +6,7 @@
 __all__ = ['EFFORTS', 'ENCODERS', 'SETFIT', 'VERSION', 'SuiteRun', 'encoder_name', 'our_method', 'describe_run', 'scores',
            'run_suite', 'suite_results', 'best_settings']
 
-# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #2bf137f1
+# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #0337f2c2
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -26,7 +26,7 @@ from .suite_rows import GROUPS, SuiteRows, suite_rows
 from ..runner.records import fingerprint, read_records, recorded, run_key
 from ...fewshot import english
 from ...fewshot.efforts import FAST, TUNED_EMBEDDER
-from ...fewshot.languages import LANGUAGES, Language
+from ...fewshot.languages import LANGUAGES, MANY_CLASS_EMBEDDERS, Language
 from ...fewshot.priors import PRIORS
 
 # %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #571fec73
@@ -56,7 +56,7 @@ def encoder_name(run: SuiteRun) -> str:
     foreign = run.task in GROUPS["other languages"]
     return Language().embedders[0] if foreign else f"sentence-transformers/{ENCODERS[run.method]}"
 
-# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #4999e6db
+# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #76f14f6b
 VERSION = 1
 
 
@@ -70,7 +70,7 @@ def our_method(effort: str) -> dict[str, Any]:
 def describe_run(run: SuiteRun) -> dict[str, Any]:
     "What decides a run, apart from its data."
     if run.method in EFFORTS:
-        method = our_method(run.method)
+        method = our_method(run.method) | ({"embedders": MANY_CLASS_EMBEDDERS} if run.task in GROUPS["intents"] else {})
     elif run.method == "SetFit":
         method = {"settings": asdict(SETFIT)}
     else:

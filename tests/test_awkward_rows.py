@@ -1,0 +1,84 @@
+"Rows and labels as Python programs really pass them."
+
+import datasets
+import numpy as np
+import pandas as pd
+import pytest
+
+from acat_ascm import ASCMClassifier
+from acat_ascm.api.plan import make_plan
+from acat_ascm.core.messages import verbosity
+from acat_ascm.core.tiny import TOPICS, toy_texts
+
+TEXTS, LABELS = toy_texts(30)
+
+
+def planned(X, y, pool=None, **arguments):
+    with verbosity(True):
+        return make_plan(ASCMClassifier(**arguments), X, y, pool, seed=0)
+
+
+def test_copies_teach_and_judge_as_one_row(tiny):
+    noise = np.random.default_rng(0).permutation(LABELS).tolist()  # so that only a copy could predict a label
+    copies = [form(text) for form in (str, str.upper, " {} ".format) * 3 for text in TEXTS]
+    once, often = (
+        ASCMClassifier(tiny, embedder=tiny, verbose=False).fit(*own) for own in ((TEXTS, noise), (copies, noise * 9))
+    )
+    assert often.report_["estimate"] == once.report_["estimate"]
+    assert often.report_["estimate"]["rows"] == 30 and often.report_["estimate"]["accuracy"] < 0.6
+
+
+def test_a_text_with_two_labels_counts_once(tiny):
+    classifier = ASCMClassifier(tiny, verbose=False).fit(TEXTS + TEXTS[:2], LABELS + LABELS[1:3])
+    assert classifier.report_["estimate"]["rows"] == 30
+
+
+def test_copies_do_not_pass_for_enough_labels_to_tune():
+    assert planned(TEXTS * 10, LABELS * 10).effort == "fast"
+
+
+def test_a_class_label_column_gives_its_names_and_its_unlabelled_rows():
+    features = datasets.Features({"text": datasets.Value("string"), "label": datasets.ClassLabel(names=list(TOPICS))})
+    table = datasets.Dataset.from_dict({"text": TEXTS, "label": [0, 1] + [-1] * 28}, features)
+    problem = planned(table["text"], table["label"]).problem
+    assert problem.examples.classes == [0, 1, 2] and len(problem.examples.pool) == 28
+    assert problem.queries == [[name] for name in TOPICS] and [own.name for own in problem.descriptions] == list(TOPICS)
+
+
+@pytest.mark.parametrize(
+    ("labels", "doubted"),
+    [
+        ([-1, 0, 1] * 10, False),
+        ([-1, -1, 1] * 10, False),
+        ([-2, -1, 0, 1, 2] * 6, False),
+        ([-1, 0, 1, 2, 3] * 6, True),
+        ([0, 1] + [-1] * 28, True),
+        (["-1", "late", "lost"] * 10, True),
+    ],
+)
+def test_a_plain_minus_one_is_a_class_with_a_notice_where_it_looks_unlabelled(labels, doubted, capsys):
+    assert planned(TEXTS, labels).problem.examples.classes == sorted(set(labels))
+    assert ("-1 is read as a class" in capsys.readouterr().err) == doubted
+
+
+def test_blank_texts_keep_their_place_and_get_even_probabilities(tiny, capsys):
+    classifier = ASCMClassifier(tiny).fit(TEXTS, LABELS)
+    found = classifier.predict_proba([None, TEXTS[0], "  ", float("nan")])
+    assert np.array_equal(found[[0, 2, 3]], np.full((3, 3), 1 / 3)) and found[1].max() > 0.4
+    assert "even probabilities: 3" in capsys.readouterr().err
+    assert np.array_equal(classifier.predict_proba([""]), found[:1])
+
+
+@pytest.mark.parametrize("name", ["text", "message"])
+def test_a_text_column_with_one_text_a_class_is_kept(name):
+    table = pd.DataFrame({"channel": ["web", "app"] * 6, name: TEXTS[:3] * 4, "kind": LABELS[:3] * 4})
+    assert planned(table, [0, 1, 2] * 4).problem.fields == ["channel", name]
+
+
+@pytest.mark.parametrize("ids", [range(30), [f"T-{number}" for number in range(30)], pd.date_range("2020", periods=30)])
+def test_ids_are_left_out_with_a_notice_unless_a_pattern_names_them(ids, capsys):
+    table = pd.DataFrame({"ticket": ids, "body": TEXTS, "stars": [1, 5] * 15})
+    assert planned(table, LABELS).problem.fields == planned(None, None, table, classes=list(TOPICS)).problem.fields
+    assert planned(table, LABELS).problem.fields == ["body", "stars"] and "'ticket'" in capsys.readouterr().err
+    assert planned(table, LABELS, patterns=["{mask} {ticket} {body}"]).problem.fields == ["ticket", "body"]
+    assert planned(table[["ticket"]], LABELS).problem.fields == ["ticket"] and "like ids" in capsys.readouterr().err
