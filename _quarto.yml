@@ -127,7 +127,9 @@ website:
           - benchmarks/speed.ipynb
           - benchmarks/cost.ipynb
           - benchmarks/settings.ipynb
+          - benchmarks/decisions.ipynb
           - benchmarks/trust.ipynb
+          - benchmarks/precision.ipynb
           - benchmarks/export.ipynb
           - benchmarks/superglue.ipynb
       - section: The papers' results

@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['EFFORTS', 'ENCODERS', 'SETFIT', 'VERSION', 'SuiteRun', 'encoder_name', 'our_method', 'describe_run', 'scores',
-           'run_suite', 'suite_results', 'best_settings']
+           'run_suite', 'run_costs', 'suite_results', 'best_settings']
 
-# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #0337f2c2
+# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #8349c482
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -133,6 +134,25 @@ def run_suite(run: SuiteRun, data_dir: str | Path, out: str | Path, command: str
         return {"splits": [_frozen(backbone, rows, cache) for rows in splits]}
 
     return recorded(out, f"{run.task}-{run.method}-{run.labels}", describe_run(run) | {"data": data}, command, measure)
+
+# %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #8f7f2aa5
+def _cpu_seconds(run: SuiteRun, rows: SuiteRows) -> float:
+    start, (texts, labels) = time.process_time(), (rows.labelled[column].tolist() for column in ("text", "label"))
+    if run.method in EFFORTS:
+        classifier = ASCMClassifier(effort=run.method, precision=run.precision, verbose=False)
+        classifier.fit(texts, labels, rows.pool["text"] if run.pool else None).predict(rows.test["text"])
+    else:
+        backbone = Backbone(encoder_name(run), choose_compute("cpu", run.precision), headless=True)
+        answers(backbone, rows.classes, texts, labels, rows.test["text"].tolist())
+    return round(time.process_time() - start, 1)
+
+
+def run_costs(runs: Sequence[SuiteRun], data_dir: str | Path, out: str | Path, command: str) -> dict:
+    "One record of the CPU seconds of the first split of each of `runs`."
+    splits = [suite_rows(run.task, run.labels, run.seeds[0], data_dir) for run in runs]
+    data = fingerprint([table.to_numpy().tolist() for own in splits for table in (own.labelled, own.pool, own.test)])
+    described = {"kind": "suite costs", "runs": [describe_run(run) for run in runs], "data": data}
+    return recorded(out, "costs", described, command, lambda: {"seconds": list(map(_cpu_seconds, runs, splits))})
 
 # %% ../../../nbs/experiments/benchmarks/suite_runs.ipynb #2a9c2fb7
 def suite_results(runs: Sequence[SuiteRun], folder: str | Path) -> pd.DataFrame:
