@@ -77,35 +77,28 @@ website:
           - acat/settings.ipynb
       - section: Our method
         contents:
+          - fewshot/overview.ipynb
           - fewshot/source.ipynb
           - fewshot/mask_source.ipynb
+          - fewshot/class_words.ipynb
+          - fewshot/pattern_search.ipynb
           - fewshot/sentence_source.ipynb
-          - fewshot/evidence.ipynb
-          - fewshot/fusion.ipynb
+          - fewshot/descriptions.ipynb
           - fewshot/label_scores.ipynb
           - fewshot/weighing.ipynb
           - fewshot/shares.ipynb
           - fewshot/clustering.ipynb
           - fewshot/confidence.ipynb
+          - fewshot/fusion.ipynb
           - fewshot/adaptation.ipynb
           - fewshot/regression.ipynb
           - fewshot/ratings.ipynb
           - fewshot/other.ipynb
           - fewshot/multilabel.ipynb
-          - fewshot/priors.ipynb
-          - fewshot/model.ipynb
+          - fewshot/tuning.ipynb
+          - fewshot/method.ipynb
           - fewshot/validation.ipynb
           - fewshot/choosing.ipynb
-          - fewshot/tuning.ipynb
-          - fewshot/problem.ipynb
-          - fewshot/names.ipynb
-          - fewshot/descriptions.ipynb
-          - fewshot/class_words.ipynb
-          - fewshot/pattern_search.ipynb
-          - fewshot/pairs.ipynb
-          - fewshot/english.ipynb
-          - fewshot/method.ipynb
-          - fewshot/decisions.ipynb
       - section: Comparisons
         contents:
           - baselines/supervised.ipynb
@@ -158,6 +151,17 @@ website:
           - reports/acat_table_b2.ipynb
           - reports/acat_table_b3.ipynb
           - reports/acat_figure_1.ipynb
+      - section: Inside our method
+        contents:
+          - fewshot/tickets.ipynb
+          - fewshot/problem.ipynb
+          - fewshot/names.ipynb
+          - fewshot/english.ipynb
+          - fewshot/pairs.ipynb
+          - fewshot/evidence.ipynb
+          - fewshot/priors.ipynb
+          - fewshot/model.ipynb
+          - fewshot/decisions.ipynb
       - section: Inside the encoder
         contents:
           - core/architectures.ipynb
