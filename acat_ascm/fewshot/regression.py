@@ -25,9 +25,9 @@ class Regression:
     def __call__(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return self.trust * scores + features @ self.weights
 
-# %% ../../nbs/fewshot/regression.ipynb #dd9b470c
+# %% ../../nbs/fewshot/regression.ipynb #52ebbfe7
 def regress(features: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Regression:
-    "Fit the correction to the labelled rows' `features` and synonym `scores`."
+    "Fit the correction to the labelled rows' `features` and first `scores`."
     (n, n_classes), fits = scores.shape, []
     if n == 0:
         return Regression(PRIORS.trust, PRIORS.ridge, np.zeros((features.shape[1], n_classes)), scores)
