@@ -62,6 +62,7 @@ website:
           - ascm/model.ipynb
           - ascm/fine_tuning.ipynb
           - ascm/stair.ipynb
+          - ascm/rankers.ipynb
           - ascm/distillation.ipynb
           - ascm/method.ipynb
           - ascm/settings.ipynb
@@ -241,21 +242,31 @@ website:
           - experiments/benchmarks/trust_runs.ipynb
           - experiments/benchmarks/decision_runs.ipynb
           - experiments/papers/ascm.ipynb
+          - experiments/papers/bootstrap.ipynb
           - experiments/papers/claims.ipynb
+          - experiments/papers/costs.ipynb
           - experiments/papers/drawing.ipynb
+          - experiments/papers/grid.ipynb
           - experiments/papers/layouts.ipynb
+          - experiments/papers/preflight.ipynb
           - experiments/papers/protocol.ipynb
           - experiments/papers/report_files.ipynb
           - experiments/papers/results.ipynb
           - experiments/papers/scales.ipynb
           - experiments/papers/smoke.ipynb
           - experiments/papers/superglue.ipynb
+          - experiments/papers/teachers.ipynb
           - experiments/papers/variants.ipynb
           - experiments/papers/words.ipynb
           - experiments/run_acat.ipynb
           - experiments/run_ascm.ipynb
+          - experiments/run_preflight.ipynb
+          - experiments/runner/gpu.ipynb
+          - experiments/runner/journal.ipynb
           - experiments/runner/old_records.ipynb
+          - experiments/runner/predictions.ipynb
           - experiments/runner/records.ipynb
+          - experiments/runner/slurm.ipynb
           - experiments/runner/workers.ipynb
       - contributing.ipynb
       - credit.ipynb

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gensim import downloader
+from scipy.special import softmax
+from torch import nn
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.ascm import method as ascm_method
@@ -45,8 +47,8 @@ def test_only_the_oracle_is_changed_by_the_test_labels(method, blind, tmp_path, 
     taught, teach = [], variants.final_classifier
     monkeypatch.setattr(variants, "final_classifier", lambda *given: (taught.append(given[2]), teach(*given))[1])
     results(tmp_path / "honest", method=method)
-    score = Exam.score
-    monkeypatch.setattr(Exam, "score", lambda *given: 1 - score(*given))
+    accuracy = Exam.accuracy
+    monkeypatch.setattr(Exam, "accuracy", lambda *given: 1 - accuracy(*given))
     results(tmp_path / "misled", method=method)
     assert np.array_equal(*taught) == blind
 
@@ -95,6 +97,36 @@ def test_the_tables_and_the_paper_effort_call_one_function(tiny, tmp_path, monke
     assert len(stairs) == 2 and stairs[0] == stairs[1]
 
 
+@pytest.mark.parametrize(("task", "pattern"), [("mnli", "{premise} || {hypothesis}"), ("ag_news", "{a} {b}")])
+def test_the_final_classifier_keeps_a_pairs_texts_apart(task, pattern, tmp_path, monkeypatch):
+    students = []
+    monkeypatch.setattr(ascm_method, "FRESH_STEPS", 1)
+    monkeypatch.setattr(ascm_method, "distil", lambda student, pool, *_: students.append((student, pool[0])))
+    results(tmp_path, task=task, method="ascm+pet", n_patterns=1, changes=SHORT | {"steps": 1})
+    [(student, prompt)] = students
+    assert student.kind == "plain" and student.arguments["pattern"] == pattern
+    assert prompt.ids.count(student.backbone.tokenizer.sep_token_id) == 1 + (task == "mnli")
+
+
+@pytest.mark.parametrize("method", ["ascm+pet", "no-si"])
+def test_following_the_paper_changes_all_six_things(method, tmp_path, monkeypatch):
+    request = replace(REQUEST, method=method, follow="paper", changes={})
+    release, paper = (ascm.describe_ascm(replace(request, follow=own))["settings"] for own in ("release", "paper"))
+    changed = {name: value for name, value in paper.items() if value != release[name]}
+    assert changed == {"min_similarity": 0.6, "synonym_batch_size": 16, "few_steps": 300, "distil_epochs": 5000}
+
+    seen, fit = [], variants.fit_ascm
+    monkeypatch.setattr(variants, "fit_ascm", lambda *given: seen.append(fit(*given)) or seen[0])
+    monkeypatch.setattr(ascm_method, "distil", lambda student, pool, ensemble, *_: seen_by_student.append(ensemble))
+    seen_by_student = []
+    found = results(tmp_path, method=method, follow="paper", n_patterns=2, changes=SHORT | {"micro_batch": 2})
+    assert all(isinstance(own.model.head.scm[1], nn.BatchNorm1d) for own in seen[0].learners)
+    assert found["micro_batch"] == 16 and len(seen_by_student) == (method == "ascm+pet")
+    for ensemble in seen_by_student:
+        chances = [softmax(own.latest, 1) for own in seen[0].learners]
+        assert np.exp(ensemble) == pytest.approx(np.mean(chances, 0), abs=1e-6)
+
+
 def test_the_data_fingerprint_follows_the_files_that_a_run_reads(tmp_path):
     request, prints = replace(REQUEST, model="any"), []
     for index, changed in enumerate((None, "vectors/glove.txt", "vectors/word2vec.txt", "ag_news/test.csv")):
@@ -107,6 +139,7 @@ def test_the_data_fingerprint_follows_the_files_that_a_run_reads(tmp_path):
 
 def test_vectors_without_a_file_come_from_gensim(tmp_path, monkeypatch):
     monkeypatch.setattr(downloader, "load", lambda name: name)
+    monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path / "gensim"))
     assert synonym_source("word2vec", replace(REQUEST, model="any"), tmp_path) == "word2vec-google-news-300"
 
 
@@ -116,6 +149,7 @@ def test_vectors_without_a_file_come_from_gensim(tmp_path, monkeypatch):
         ({"task": "news"}, "The tasks are"),
         ({"method": "uda", "n_labelled": 0}, "can't run with 0 labels"),
         ({"changes": {"step": 1}}, "no setting 'step'"),
+        ({"follow": "code"}, "follows one of"),
     ],
 )
 def test_a_wrong_request_is_refused_before_a_model_loads(changes, message, tmp_path, no_model):

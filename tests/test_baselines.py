@@ -78,9 +78,9 @@ def test_every_generation_starts_from_the_pretrained_weights(backbone, monkeypat
         starts.append(next(model.encoder.top.parameters()).clone())
         train(model, *arguments)
 
-    def spy_on_votes(backbone, pair, examples, settings, rng, picked=(), guesses=()):
+    def spy_on_votes(backbone, pair, examples, settings, rng, picked=(), guesses=(), pools=None):
         seen.append(len(examples.rows) + len(picked))
-        return real_vote(backbone, pair, examples, settings, rng, picked, guesses)
+        return real_vote(backbone, pair, examples, settings, rng, picked, guesses, pools)
 
     monkeypatch.setattr(pet, "train", spy_on_training)
     monkeypatch.setattr(ipet, "vote", spy_on_votes)

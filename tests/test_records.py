@@ -14,8 +14,9 @@ from acat_ascm.data.tasks import TASKS
 from acat_ascm.experiments.benchmarks import trial_runs
 from acat_ascm.experiments.benchmarks.trial_rows import Trial
 from acat_ascm.experiments.papers import ascm
+from acat_ascm.experiments.papers.grid import grid
+from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
-from acat_ascm.experiments.papers.reproduce import grid
 from acat_ascm.experiments.papers.results import Results
 from acat_ascm.experiments.papers.superglue import describe_superglue
 from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
@@ -59,6 +60,30 @@ def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path):
 def test_the_key_follows_the_result(changes, same):
     usual, changed = (run_key(ascm.describe_ascm(replace(REQUEST, changes=own))) for own in ({}, changes))
     assert (usual == changed) == same
+
+
+def test_follow_changes_the_key_only_of_the_methods_that_it_changes():
+    for method, same in (("ascm+sl", False), ("synonyms", False), ("pet", True)):
+        keys = {
+            run_key(ascm.describe_ascm(replace(REQUEST, method=method, follow=own))) for own in ("release", "paper")
+        }
+        assert (len(keys) == 1) == same
+    cells = [Cell("ascm+sl", task="ag_news", labels=10), Cell("uda", task="ag_news", labels=10)]
+    assert [len(Results("cpu", STORED, "paper").records(cell)) for cell in cells] == [0, 1]
+
+
+def test_an_mnli_record_without_the_separator_keeps_only_what_came_before_distillation(tmp_path):
+    cell, results = Cell("ascm+pet", task="mnli", labels=10), Results("cpu", STORED / "no-separator")
+    assert [len(results.scores(cell, metric)) for metric in ("patterns", "words", "accuracy", "mismatched")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+    assert results.used("ascm_table_3") and not results.used("ascm_table_1")
+    run = read_record(Path(shutil.copy(next(STORED.glob("no-separator/*")), tmp_path)))["run"]
+    again = recorded(tmp_path, "mnli-ascm+pet-10-seed0", run, "a test", lambda: {"metrics": {"accuracy": 0.5}})
+    assert "partial" not in again and Results("cpu", tmp_path).scores(cell, "accuracy").tolist() == [50]
 
 
 def test_acats_key_ignores_the_micro_batch_too():

@@ -20,7 +20,9 @@ from acat_ascm.experiments.papers.reproduce import grid, survey
 from acat_ascm.experiments.papers.results import Results, score_table, word_table
 from acat_ascm.experiments.papers.scales import SCALES
 from acat_ascm.experiments.papers.superglue import describe_superglue, run_superglue
-from acat_ascm.experiments.runner.records import recorded
+from acat_ascm.experiments.papers.teachers import compare_rankers
+from acat_ascm.experiments.runner.predictions import row_scores
+from acat_ascm.experiments.runner.records import read_records, recorded
 from acat_ascm.experiments.runner.workers import notebook
 
 # Rows times columns, counted in the papers. Table 2 of aCat also has a column of means.
@@ -111,7 +113,10 @@ def test_a_stored_table_shows_the_committed_records(report):
     "After a new record, `make outputs` stores the tables again."
     code = [cell for cell in json.loads((NBS / f"reports/{report}.ipynb").read_bytes())["cells"] if "outputs" in cell]
     *body, last = "\n".join("".join(cell["source"]) for cell in code[1:]).splitlines()
-    exec("\n".join(body), names := {"scale": "cpu", "records": NBS / "results/cpu/records", "out": None})
+    exec(
+        "\n".join(body),
+        names := {"scale": "cpu", "records": NBS / "results/cpu/records", "follow": "release", "out": None},
+    )
     assert eval(last, names).data == "".join(code[-1]["outputs"][-1]["data"]["text/markdown"])
 
 
@@ -129,14 +134,21 @@ def test_the_smoke_grid_fills_every_report(tmp_path):
         code = [cell for cell in json.loads(notebook(report))["cells"] if cell["cell_type"] == "code"]
         assert code[0]["metadata"]["tags"] == ["parameters"]
         exec(
-            "\n".join("".join(cell["source"]) for cell in code[1:]), {"scale": "smoke", "records": records, "out": out}
+            "\n".join("".join(cell["source"]) for cell in code[1:]),
+            {"scale": "smoke", "records": records, "follow": "release", "out": out},
         )
         plt.close("all")
         suffixes = {file.suffix for file in out.glob(f"{report}.*")}
         assert suffixes == ({".svg", ".png"} if "figure" in report else {".csv", ".md", ".tex"})
         if "table" in report or report == "ascm_oracle":
             assert (pd.read_csv(out / f"{report}.csv")["ours"].dropna() != "not run").any()
-    assert set(pd.read_csv(out / "claims.csv")["verdict"]) == {"not tested at this scale"}
+    assert set(pd.read_csv(out / "claims.csv")["verdict"]) == {"not tested"}
+    assert set(pd.read_csv(out / "ascm_table_1.csv")["follow"]) == {"release"}
+    for found in (record["results"] for record in read_records(records) if record["run"]["method"] != "synonyms"):
+        assert set(found["predictions"]) == set(found["metrics"]) - {"words", "f1"}
+        for metric, stored in found["predictions"].items():
+            assert row_scores(stored).mean() == pytest.approx(found["metrics"][metric])
+    assert compare_rankers(read_records(records))["contests"].min() >= 4
     assert "mean nothing" in (out / "ascm_table_1.tex").read_text(encoding="utf-8")
 
     stale = shutil.copy(path := next(records.glob("cb-acat-*")), records / "stale.json")

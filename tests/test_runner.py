@@ -91,6 +91,9 @@ def test_a_local_worker_may_use_every_core(monkeypatch):
     [
         (["table-1"], "no report 'table-1'"),
         (["--data-dir", "nowhere"], "no folder nowhere"),
+        (["ascm-table-9", "--tasks", "CB"], "has the task 'CB': they have 'mnli'"),
+        (["--seeds", "3"], "has the seed 3"),
+        (["--dry-run", "--preflight"], "choose one"),
         (["--scheduler", "nonsense://"], "No Dask scheduler"),
     ],
 )

@@ -9,6 +9,7 @@ from acat_ascm.data.superglue import SUPERGLUE
 from acat_ascm.experiments.papers import superglue
 from acat_ascm.experiments.papers.smoke import make_smoke_data
 from acat_ascm.experiments.papers.superglue import METHODS, PROMPTED, run_superglue
+from acat_ascm.experiments.runner.predictions import row_scores
 from acat_ascm.experiments.runner.records import read_records
 
 SHORT = {"max_steps": 2, "period": 1, "repeats": 2, "rate": 1e-2, "weight_decay": 0}
@@ -41,6 +42,8 @@ def test_every_task_pattern_and_method_trains_and_evaluates(task, method, patter
     moved = {name.split(".")[0] for name, weight in model.named_parameters() if not weight.equal(before[name])}
     assert moved & {"encoder", "table", "scorer"} and ("corrector" in moved) == (method == "acat")
     assert set(results["metrics"]) == {"CB": {"accuracy", "f1"}, "MultiRC": {"em", "f1a"}}.get(task, {"accuracy"})
+    [(metric, stored)] = results["predictions"].items()
+    assert row_scores(stored).mean() == pytest.approx(results["metrics"][metric])
     if method in ("p-tuning", "no-anchors"):
         words, rates = results["keep_rates"].values()
         assert rates == [float(method == "p-tuning" and word != "the") for word in words]

@@ -8,14 +8,15 @@ __all__ = ['Head']
 # %% ../../nbs/ascm/head.ipynb #99b9e388
 from torch import Tensor, nn
 
-# %% ../../nbs/ascm/head.ipynb #2bcaa453
+# %% ../../nbs/ascm/head.ipynb #818807b4
 class Head(nn.Module):
     "SCM and SC."
 
-    def __init__(self, width: int, n_classes: int, scm: bool = True) -> None:
+    def __init__(self, width: int, n_classes: int, scm: bool = True, batch_norm: bool = False) -> None:
         super().__init__()
         project = nn.Linear(width, width, bias=False)
-        parts = [project, nn.LayerNorm(width, eps=1e-12, bias=False), nn.Tanh()]
+        norm = nn.BatchNorm1d(width, eps=1e-12) if batch_norm else nn.LayerNorm(width, eps=1e-12, bias=False)
+        parts = [project, norm, nn.Tanh()]
         self.scm = nn.Sequential(*parts if scm else [])  # the paper's Table 3 tries the head without it
         self.sc = nn.Linear(width, n_classes, bias=False)
         for weight in (project.weight, self.sc.weight):

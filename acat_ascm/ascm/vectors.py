@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Words', 'Thesaurus', 'assign', 'vector_synonyms', 'combine', 'find_synonyms', 'load_vectors', 'train_vectors']
 
-# %% ../../nbs/ascm/vectors.ipynb #524c1f6b
-from collections.abc import Sequence
+# %% ../../nbs/ascm/vectors.ipynb #276976dc
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -75,7 +76,7 @@ def find_synonyms(queries: Words, thesauri: Sequence[Thesaurus], settings: Synon
     found = combine([words_from(thesaurus) for thesaurus in thesauri], settings.combine)
     return [words or query for words, query in zip(found, queries)]
 
-# %% ../../nbs/ascm/vectors.ipynb #eef01338
+# %% ../../nbs/ascm/vectors.ipynb #63d2a79c
 def load_vectors(path: str | Path) -> KeyedVectors:
     "A word2vec, GloVe or fastText file, which may be compressed. Binary files have `.bin` in their suffix."
     try:
@@ -89,10 +90,11 @@ def load_vectors(path: str | Path) -> KeyedVectors:
         raise InputError(f"{path} can't be read as word2vec, GloVe or fastText vectors: {error}.") from error
 
 
-def train_vectors(texts: Sequence[str], skip_gram: bool, seed: int) -> KeyedVectors:
+def train_vectors(texts: Iterable[str], skip_gram: bool, seed: int) -> KeyedVectors:
     "word2vec on the task's own text, with gensim's defaults. One worker makes it repeatable."
     model = Word2Vec(sg=int(skip_gram), seed=seed, workers=1)
-    model.build_vocab(sentences := [list(tokenize(text, lowercase=True)) for text in texts])
+    # Interned, a word is held once however often it occurs, and a large corpus costs eight bytes a word.
+    model.build_vocab(sentences := [tuple(map(sys.intern, tokenize(text, lowercase=True))) for text in texts])
     if not len(model.wv):
         raise InputError("There is too little text to train word vectors: no word occurs five times.")
     model.train(sentences, total_examples=len(sentences), epochs=model.epochs)

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['quotas', 'draw_examples', 'choose_teachers', 'generations']
 
-# %% ../../nbs/baselines/ipet.ipynb #6cc55c12
-from collections.abc import Sequence
+# %% ../../nbs/baselines/ipet.ipynb #8c67696c
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 
 import numpy as np
 from scipy.special import softmax
@@ -39,22 +41,28 @@ def draw_examples(
         picked += rng.choice(rows, wanted, replace=False, p=chances / chances.sum()).tolist()
     return picked, np.repeat(np.arange(len(quota)), quota).tolist()
 
-# %% ../../nbs/baselines/ipet.ipynb #080271b3
+# %% ../../nbs/baselines/ipet.ipynb #f9685917
 def choose_teachers(student: int, votes: Sequence[Vote], share: float, rng: np.random.Generator) -> list[Vote]:
     others = [own for index, own in enumerate(votes) if index != student] or list(votes)
     return [others[index] for index in rng.permutation(len(others))[: max(1, round(share * len(others)))]]
 
 
 def generations(
-    backbone: Backbone, pairs: Sequence[Pair], examples: Examples, settings: Pet, rng: np.random.Generator
+    backbone: Backbone,
+    pairs: Sequence[Pair],
+    examples: Examples,
+    settings: Pet,
+    rng: np.random.Generator,
+    step: Callable[[Callable[[], Vote]], Vote] = call,
 ) -> list[Vote]:
     "The last generation's votes."
     models = [pair for pair in pairs for _ in range(settings.repeats)]
-    votes = [vote(backbone, pair, examples, settings, rng) for pair in models]
+    trained = partial(vote, pools={})
+    votes = [step(partial(trained, backbone, pair, examples, settings, rng)) for pair in models]
     for number, quota in enumerate(quotas(examples.labels, len(examples.classes), settings)):
         elders, votes = votes, []
         for student, pair in enumerate(models):
             logits = ensemble(choose_teachers(student, elders, settings.teacher_share, rng))
             drawn = draw_examples(logits, quota, rng, untrained=not (number or examples.rows))
-            votes.append(vote(backbone, pair, examples, settings, rng, *drawn))
+            votes.append(step(partial(trained, backbone, pair, examples, settings, rng, *drawn)))
     return votes

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MixText', 'blend', 'Mixer', 'fit_mixtext']
 
-# %% ../../nbs/baselines/mixtext.ipynb #b4f56fe0
+# %% ../../nbs/baselines/mixtext.ipynb #2771c887
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, kl_div
 
 from .supervised import Budget, plain_pattern
-from .translation import Translator, paraphrases
+from .translation import Paraphraser, Translator, paraphrases
 from ..core.backbone import Backbone, run_layers
 from ..core.batching import Batch, shuffled
 from ..core.classifier import Classifier
@@ -23,7 +23,7 @@ from ..core.prompts import Prompt
 from ..core.training import train
 from ..data.rows import Examples
 
-# %% ../../nbs/baselines/mixtext.ipynb #f0bc0e7c
+# %% ../../nbs/baselines/mixtext.ipynb #41546870
 @dataclass(frozen=True)
 class MixText(Budget):
     "The settings of MixText."
@@ -37,6 +37,8 @@ class MixText(Budget):
     ratio: int = 2  # unlabelled texts in a step, for each labelled one
     temperature: float = 0.5  # that sharpens a guess
     translator: Translator = "marian"
+
+    LANGUAGES = ("de", "ru")
 
 # %% ../../nbs/baselines/mixtext.ipynb #01333e32
 def blend(first: Tensor, second: Tensor, share: float) -> Tensor:
@@ -78,11 +80,15 @@ class Mixer(Classifier):
         texts = encoder.part("final_norm")(hidden).split(batch.layout.lengths)
         return self.head(torch.stack([text.mean(0) for text in texts]))
 
-# %% ../../nbs/baselines/mixtext.ipynb #6cff5516
-def fit_mixtext(backbone: Backbone, examples: Examples, settings: MixText, rng: np.random.Generator) -> Classifier:
-    others = [
-        paraphrases(examples.pool, settings.translator, language, backbone.compute, rng) for language in ("de", "ru")
-    ]
+# %% ../../nbs/baselines/mixtext.ipynb #ca027d75
+def fit_mixtext(
+    backbone: Backbone,
+    examples: Examples,
+    settings: MixText,
+    rng: np.random.Generator,
+    paraphrase: Paraphraser = paraphrases,
+) -> Classifier:
+    others = [paraphrase(examples.pool, settings.translator, own, backbone.compute, rng) for own in MixText.LANGUAGES]
     n_classes, done = len(examples.classes), [0]
     model = Mixer(backbone, plain_pattern(examples), n_classes, settings.layers, settings.max_length)
     labelled, *versions = (model.prompts(rows) for rows in (examples.rows, examples.pool, *others))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pair', 'Pet', 'Vote', 'vote', 'ensemble', 'softened_loss', 'final_classifier']
 
-# %% ../../nbs/baselines/pet.ipynb #4eee215b
+# %% ../../nbs/baselines/pet.ipynb #026f16b1
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ from .verbalizer import Verbalized
 from ..core.backbone import Backbone
 from ..core.batching import shuffled
 from ..core.classifier import Classifier
+from ..core.prompts import Prompt
 from ..core.training import train
 from ..data.rows import Examples
 
@@ -39,7 +40,7 @@ class Pet(Budget):
 
 Pair = tuple[str, Sequence[str]]  # a pattern, and a word for each class
 
-# %% ../../nbs/baselines/pet.ipynb #17170225
+# %% ../../nbs/baselines/pet.ipynb #99acc7ae
 @dataclass(frozen=True)
 class Vote:
     "What is kept of one trained model."
@@ -56,10 +57,12 @@ def vote(
     rng: np.random.Generator,
     picked: Sequence[int] = (),  # rows of the pool to train on too
     guesses: Sequence[int] = (),  # their labels
+    pools: dict[str, list[Prompt]] | None = None,  # each pattern's prompts for the pool, added to as needed
 ) -> Vote:
     "Train a model from the pretrained weights, and label the pool with it."
     model = Verbalized(backbone, *pair, settings.layers, settings.max_length)
-    labelled, pool = model.prompts(examples.rows), model.prompts(examples.pool)
+    pools, labelled = {} if pools is None else pools, model.prompts(examples.rows)
+    pool = pools[pair[0]] = pools.get(pair[0]) or model.prompts(examples.pool)
     weight = np.mean(model.logits(labelled).argmax(1).numpy() == examples.labels) if labelled else 1
     prompts, labels = labelled + [pool[row] for row in picked], [*examples.labels, *guesses]
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Uda', 'annealed', 'consistency', 'fit_uda']
 
-# %% ../../nbs/baselines/uda.ipynb #8059effe
+# %% ../../nbs/baselines/uda.ipynb #392a8f80
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -15,14 +15,14 @@ from torch import Tensor
 from torch.nn.functional import kl_div
 
 from .supervised import Budget, plain_classifier
-from .translation import Translator, paraphrases
+from .translation import Paraphraser, Translator, paraphrases
 from ..core.backbone import Backbone
 from ..core.batching import shuffled
 from ..core.classifier import Classifier
 from ..core.training import train
 from ..data.rows import Examples
 
-# %% ../../nbs/baselines/uda.ipynb #8871819f
+# %% ../../nbs/baselines/uda.ipynb #e1dfff2b
 @dataclass(frozen=True)
 class Uda(Budget):
     "The settings of UDA."
@@ -34,20 +34,28 @@ class Uda(Budget):
     ratio: int = 3  # unlabelled texts in a step, for each labelled one
     translator: Translator = "marian"
 
+    LANGUAGES = ("fr",)
+
 # %% ../../nbs/baselines/uda.ipynb #04936909
 def annealed(losses: Tensor, progress: float, n_classes: int) -> Tensor:
     "The mean of those cross-entropies whose rows are not yet learnt."
     kept = (-losses).exp() <= 1 / n_classes + progress * (1 - 1 / n_classes)
     return (losses * kept).sum() / kept.sum().clamp(min=1)
 
-# %% ../../nbs/baselines/uda.ipynb #a275fb0f
+# %% ../../nbs/baselines/uda.ipynb #2d7f8a7b
 def consistency(original: Tensor, paraphrase: Tensor) -> Tensor:
     "From both versions' logits."
     return kl_div(paraphrase.log_softmax(1), original.detach().log_softmax(1), reduction="batchmean", log_target=True)
 
 
-def fit_uda(backbone: Backbone, examples: Examples, settings: Uda, rng: np.random.Generator) -> Classifier:
-    others = paraphrases(examples.pool, settings.translator, "fr", backbone.compute, rng)
+def fit_uda(
+    backbone: Backbone,
+    examples: Examples,
+    settings: Uda,
+    rng: np.random.Generator,
+    paraphrase: Paraphraser = paraphrases,
+) -> Classifier:
+    [others] = (paraphrase(examples.pool, settings.translator, own, backbone.compute, rng) for own in Uda.LANGUAGES)
     model, done = plain_classifier(backbone, examples, settings), [0]
     labelled, pool, changed = (model.prompts(rows) for rows in (examples.rows, examples.pool, others))
 

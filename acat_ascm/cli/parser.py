@@ -125,7 +125,7 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--seed", default=SUPPRESS, type=int, metavar="N")
     add("--overwrite", action="store_true", help="replace a model in DIR")
 
-# %% ../../nbs/cli/parser.ipynb #8a634fea
+# %% ../../nbs/cli/parser.ipynb #6e9e645e
 def _export_flags(export: ArgumentParser) -> None:
     add = export.add_argument
     add("--format", required=True, choices=["onnx", "transformers"], help="onnx is exact; the other trains a student")
@@ -143,7 +143,14 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--data-dir", type=Path, metavar="DIR", help="the publishers' files; by default they are downloaded")
     add("--out", type=Path, default=Path("reproduced"), metavar="DIR", help="by default, reproduced")
     add("--scheduler", metavar="ADDRESS", help="of an existing Dask cluster")
-    add("--dry-run", action="store_true", help="list the runs, and which are done")
+    add("--dry-run", action="store_true", help="list the runs, which are done, and each table's estimated hours")
+    add("--preflight", action="store_true", help="fetch every download, and try each method for a few steps")
+    add("--tasks", nargs="+", metavar="TASK", help="only these, such as ag_news or CB")
+    add("--seeds", nargs="+", type=int, metavar="SEED", help="only these, of 0, 1 and 2")
+    add("--follow", choices=["release", "paper"], default="release", help="where ASCM's code and its paper differ")
+    add("--precision", choices=["auto", "fp32", "bf16", "fp16", "int8"], default="auto", help="one for all the runs")
+    add("--redo", action="store_true", help="also run again those with no predictions, or in another precision")
+    add("--work", type=Path, metavar="DIR", help="where stopped runs resume from, which every worker must see")
 
 # %% ../../nbs/cli/parser.ipynb #fa98824e
 def make_parser() -> ArgumentParser:

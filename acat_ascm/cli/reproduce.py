@@ -12,12 +12,14 @@ from typing import Any
 
 from ..core.messages import InputError
 
-# %% ../../nbs/cli/reproduce.ipynb #8c899ad0
+# %% ../../nbs/cli/reproduce.ipynb #02659c20
 def reproduce(data_dir: Path | None, **options: Any) -> int:
     if data_dir and not data_dir.is_dir():
         raise InputError(f"There is no folder {data_dir} to read the data from.")
     if data_dir and options["scale"] == "smoke":
         raise InputError("--scale smoke makes up its own rows, so it reads no --data-dir: leave that out.")
+    if options.get("dry_run") and options.get("preflight"):
+        raise InputError("--dry-run runs nothing and --preflight runs a little: choose one.")
     if not all(map(find_spec, ("distributed", "ipykernel", "papermill", "tabulate"))):
         raise InputError('This needs the extra named experiments: in a clone, run pip install ".[experiments]".')
     from acat_ascm.experiments.papers import reproduce as runner

@@ -17,9 +17,13 @@ from .layouts import cells
 from .results import Results
 from .scales import SCALES
 
-# %% ../../../nbs/experiments/papers/report_files.ipynb #bd9d1fa1
+# %% ../../../nbs/experiments/papers/report_files.ipynb #737fc2a9
 def _settings(settings: dict) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def _follows(results: Results, report: str) -> dict[str, str]:
+    return {"follow": results.follow} if any(cell.labels is not None for cell in cells(report)) else {}
 
 
 def differences(results: Results, report: str) -> str:
@@ -29,6 +33,8 @@ def differences(results: Results, report: str) -> str:
     if results.scale == "smoke":
         return "Scale smoke: a tiny random model on made-up rows. Our figures mean nothing."
     lines = [f"Scale {results.scale}. No choice sees a test label, unless it is marked oracle."]
+    if _follows(results, report):
+        lines.append(f"Where the ASCM paper and its release differ, these runs follow the {results.follow}.")
     if results.scale == "cpu" and any(cell.labels is not None for cell in wanted):
         changes = {name: value for cell in wanted for name, value in scale.changes(cell.method).items()}
         published = "roberta-base" if all(cell.base for cell in wanted) else "roberta-large"
@@ -42,7 +48,7 @@ def differences(results: Results, report: str) -> str:
     machines = sorted({f"{r['hardware']['gpu'] or r['hardware']['cpu']} ({r['hardware']['precision']})" for r in used})
     return " ".join([*lines, f"Runs used: {len(used)}, on {' and '.join(machines)}." if used else "Nothing has run."])
 
-# %% ../../../nbs/experiments/papers/report_files.ipynb #29d33f04
+# %% ../../../nbs/experiments/papers/report_files.ipynb #b27cdc72
 def wide(table: pd.DataFrame) -> pd.DataFrame:
     "A table of places, laid out as in the paper."
     lines: dict[tuple[str, str, str], dict[str, str]] = {}
@@ -70,18 +76,18 @@ def show_table(results: Results, report: str, table: pd.DataFrame, out: str | Pa
         latex = laid.to_latex(index=False, escape=True, caption=note.replace("_", r"\_"), label=report)
         Path(out).mkdir(parents=True, exist_ok=True)
         for suffix, content in (
-            ("csv", table.assign(scale=results.scale).to_csv(index=places)),
+            ("csv", table.assign(scale=results.scale, **_follows(results, report)).to_csv(index=places)),
             ("md", markdown),
             ("tex", latex),
         ):
             write_atomically(Path(out) / f"{report}.{suffix}", content.encode())
     return Markdown(markdown)
 
-# %% ../../../nbs/experiments/papers/report_files.ipynb #c98bcb73
+# %% ../../../nbs/experiments/papers/report_files.ipynb #dda0e938
 def show_figure(results: Results, report: str, figure: Figure, out: str | Path | None) -> Markdown:
     "Write `figure` under `out`, if there is one, and give the note for the page."
     if cells(report):
-        figure.supxlabel(f"Our runs, at the {results.scale} scale", fontsize="small")
+        figure.supxlabel(f"Our runs, at the {results.scale} scale, following the {results.follow}", fontsize="small")
     if out:
         Path(out).mkdir(parents=True, exist_ok=True)
         for suffix in ("svg", "png"):

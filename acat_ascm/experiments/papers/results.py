@@ -5,33 +5,34 @@
 # %% auto #0
 __all__ = ['NOT_RUN', 'PLACE', 'Results', 'beside_published', 'summary', 'score_table', 'word_table']
 
-# %% ../../../nbs/experiments/papers/results.ipynb #d65899aa
+# %% ../../../nbs/experiments/papers/results.ipynb #21f132ce
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ...ascm.settings import Follow
 from ...core.messages import InputError
 from ...data.tasks import TASKS
-from .layouts import NAMES, REPORTS, Cell, cells, published
+from .layouts import NAMES, REPORTS, Cell, published
 from .scales import SCALES, record_key
 from .superglue import better_pattern
 from ..runner.records import read_records
 
-# %% ../../../nbs/experiments/papers/results.ipynb #f0ed1599
+# %% ../../../nbs/experiments/papers/results.ipynb #60a13c2e
 class Results:
     "The records of one scale."
 
-    def __init__(self, scale: str, folder: str | Path) -> None:
-        self.scale, self.by_key = scale, defaultdict(list)
+    def __init__(self, scale: str, folder: str | Path, follow: Follow = "release") -> None:
+        self.scale, self.follow, self.by_key = scale, follow, defaultdict(list)
         for record in read_records(folder):
             self.by_key[record_key(record)].append(record)
 
     def records(self, cell: Cell) -> list[dict[str, Any]]:
         "One for each seed that has run."
         found = []
-        for run in SCALES[self.scale].runs(cell):
+        for run in SCALES[self.scale].runs(cell, self.follow):
             if len(own := self.by_key[run.key()]) > 1:
                 raise InputError(f"{run} has records from different data: `reproduce` sets the outdated ones aside.")
             found += own
@@ -42,11 +43,18 @@ class Results:
 
     def scores(self, cell: Cell, metric: str) -> pd.Series:
         "In percent, by seed."
-        scores = {record["run"]["seed"]: 100 * record["results"]["metrics"][metric] for record in self.records(cell)}
+        scores = {seed: 100 * own["results"]["metrics"][metric] for seed, own in self.measured(cell, metric).items()}
         return pd.Series(scores, dtype=float)
 
+    def measured(self, cell: Cell, metric: str) -> dict[int, dict[str, Any]]:
+        "By seed, the records that have `metric`. A partial one may not."
+        return {own["run"]["seed"]: own for own in self.records(cell) if metric in own["results"]["metrics"]}
+
     def used(self, report: str) -> list[dict[str, Any]]:
-        return [record for cell in cells(report) for record in self.records(cell)]
+        "The records that `report` shows."
+        layouts = REPORTS.values() if report == "claims" else [REPORTS[report]]
+        entries = dict.fromkeys(entry for layout in layouts for entry in layout.values())
+        return list({id(own): own for entry in entries for own in self.measured(*entry).values()}.values())
 
 # %% ../../../nbs/experiments/papers/results.ipynb #4c69c881
 NOT_RUN, PLACE = "not run", ["group", "row", "column"]

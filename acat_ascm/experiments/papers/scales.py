@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['SMOKE_CELLS', 'CPU_CELLS', 'LARGE', 'BASE', 'BERT', 'SCALES', 'Run', 'record_key', 'Scale']
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #377dd259
+# %% ../../../nbs/experiments/papers/scales.ipynb #05416779
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ...ascm.settings import Follow
 from ...core.settings import flat
-from .ascm import PRESETS, ascm_data, describe_ascm
+from .ascm import PRESETS, ascm_data, describe_ascm, followed
 from .layouts import NAMES, Cell
 from .protocol import Request
 from .superglue import PROMPTED, describe_superglue, superglue_data
 from ..runner.records import fingerprint, run_key
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #019fc6a9
+# %% ../../../nbs/experiments/papers/scales.ipynb #72cab21b
 @dataclass(frozen=True)
 class Run:
     "One execution of a run notebook."
@@ -34,6 +35,7 @@ class Run:
         else:
             sources = given["changes"].get("combine") or given["synonyms"][0].replace("word2vec", "")
             parts = [sources, given["n_labelled"], (given["model"] or "").rpartition("/")[2]]
+            parts += ["as-printed"] * (given.get("follow") == "paper")
         return "-".join(str(p) for p in (given["task"], given["method"], *parts, f"seed{given['seed']}") if p != "")
 
     def key(self) -> str:
@@ -41,6 +43,13 @@ class Run:
         if self.notebook == "run_acat":
             return run_key(describe_superglue(**self.parameters))
         return run_key(describe_ascm(Request(**self.parameters)))
+
+    def reads(self) -> tuple:
+        "The same for runs that read the same data."
+        if self.notebook == "run_acat":
+            return self.parameters["task"], self.parameters["model"] is None
+        sources = describe_ascm(Request(**self.parameters))["synonyms"]
+        return self.parameters["task"], self.parameters["model"] is None, *sources
 
     def data(self, data_dir: str | Path | None) -> str:
         "The fingerprint that its record would have now."
@@ -52,7 +61,7 @@ class Run:
 def record_key(record: dict[str, Any]) -> str:
     return run_key(record["run"], "data")
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #5416a60a
+# %% ../../../nbs/experiments/papers/scales.ipynb #6ad3372a
 @dataclass(frozen=True)
 class Scale:
     "Models, seeds and budgets."
@@ -69,7 +78,7 @@ class Scale:
         known = flat(PRESETS[method]) if method in PRESETS else {}
         return {name: value for name, value in self.budget.items() if name in known}
 
-    def runs(self, cell: Cell) -> list[Run]:
+    def runs(self, cell: Cell, follow: Follow = "release") -> list[Run]:
         if self.models["base"] == self.models["large"]:
             cell = replace(cell, base=False)
         once = cell.method in ("synonyms", "unsupervised")
@@ -77,17 +86,17 @@ class Scale:
         if cell.labels is None:
             patterns = self.patterns if cell.method in PROMPTED else (1,)
             return [self._acat(cell, pattern, seed) for seed in seeds for pattern in patterns]
-        return [self._ascm(cell, cell.labels, seed) for seed in seeds]
+        return [self._ascm(cell, cell.labels, seed, follow) for seed in seeds]
 
-    def _ascm(self, cell: Cell, labels: int, seed: int) -> Run:
+    def _ascm(self, cell: Cell, labels: int, seed: int, follow: Follow) -> Run:
         sources, changes = list(cell.variant or ["word2vec"]), self.changes(cell.method)
         if cell.variant in (("union",), ("intersection",)):
             sources, changes = list(self.vectors), changes | {"combine": cell.variant[0]}
         if cell.method == "pet":
             changes.pop("rounds", None)
         model = self.models["base" if cell.base else "large"]
-        request = Request(cell.task, cell.method, labels, seed, model, sources, changes=changes)
-        return Run("run_ascm", asdict(request) | dict(self.rows))
+        request = Request(cell.task, cell.method, labels, seed, model, sources, changes=changes, follow=follow)
+        return Run("run_ascm", asdict(request) | dict(self.rows) | {"follow": followed(request)})
 
     def _acat(self, cell: Cell, pattern: int, seed: int) -> Run:
         design = dict(zip(("agents", "state"), cell.variant))
@@ -128,7 +137,7 @@ CPU_CELLS = {
     **_each("ascm+sl ascm+ipet oracle", "mnli", 10, 2),
 }
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #043e3bd1
+# %% ../../../nbs/experiments/papers/scales.ipynb #6b9104bf
 LARGE, BASE, BERT = "FacebookAI/roberta-large", "FacebookAI/roberta-base", "google-bert/bert-base-cased"
 
 
@@ -156,5 +165,5 @@ SCALES = {
         glue={"CB": {"epochs": 10, "period": 4}, "COPA": {"epochs": 5, "repeats": 1}},
         patterns=(1,),
     ),
-    "paper": Scale({"large": LARGE, "base": BASE, "bert": BERT}, budget={"micro_batch": 4}),
+    "paper": Scale({"large": LARGE, "base": BASE, "bert": BERT}),
 }

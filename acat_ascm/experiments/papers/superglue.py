@@ -6,7 +6,7 @@
 __all__ = ['TABLE_B2', 'PREFIXES', 'PROMPTED', 'METHODS', 'Data', 'VERSION', 'UNUSED', 'paper_settings', 'build',
            'train_and_score', 'describe_superglue', 'superglue_data', 'run_superglue', 'better_pattern']
 
-# %% ../../../nbs/experiments/papers/superglue.ipynb #27bd1424
+# %% ../../../nbs/experiments/papers/superglue.ipynb #7af66d9d
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from ...baselines.multiple_choice import MultipleChoice
 from ...baselines.prefix import PrefixClassifier
 from ...core.backbone import Backbone
 from ...core.classifier import Classifier, PlainClassifier
+from ...core.device import choose_compute
 from ...core.messages import InputError, listed
 from ...core.patterns import Row
 from ...core.settings import override
@@ -32,6 +33,8 @@ from ...core.training import seeded
 from ...data.splits import hold_out
 from ...data.superglue import SUPERGLUE, load_superglue, superglue_metrics
 from .smoke import materials
+from ..runner.gpu import without_cudnn_attention
+from ..runner.predictions import stored_predictions
 from ..runner.records import fingerprint, notebook_command, recorded
 
 # %% ../../../nbs/experiments/papers/superglue.ipynb #972c0f1c
@@ -92,8 +95,17 @@ def build(backbone: Backbone, name: str, method: str, pattern: int, settings: Se
         model = PrefixClassifier(backbone, task.plain, outputs, settings.max_length, PREFIXES[name][0], name == "WiC")
     return MultipleChoice(model) if name == "COPA" else model
 
-# %% ../../../nbs/experiments/papers/superglue.ipynb #4199c192
+# %% ../../../nbs/experiments/papers/superglue.ipynb #901c4450
 Data = tuple[list[Row], list[int]]
+
+
+def _validated(model: Classifier, task: str, rows: list[Row], labels: list[int]) -> dict[str, Any]:
+    predicted = model.logits(model.prompts(rows)).argmax(1).tolist()
+    metric, groups = ("em", [row["group"] for row in rows]) if task == "MultiRC" else ("accuracy", None)
+    return {
+        "metrics": superglue_metrics(task, rows, labels, predicted),
+        "predictions": {metric: stored_predictions(labels, [predicted], groups)},
+    }
 
 
 def _subset(data: Data, chosen: Sequence[int]) -> Data:
@@ -115,7 +127,7 @@ def train_and_score(
         epochs = supervise(model, *model.training_set(*_subset(train, kept), rng), settings, rng, judge)
     rates = keep_rates(model, validation[0]).to_dict("list") if isinstance(model, ACat) else None
     rows = {"training": len(kept), "held_out": len(held), "validation": len(validation[0])}
-    return {"metrics": score(validation), "held_out": epochs, "keep_rates": rates, "rows": rows}
+    return {**_validated(model, task, *validation), "held_out": epochs, "keep_rates": rates, "rows": rows}
 
 # %% ../../../nbs/experiments/papers/superglue.ipynb #5b16f714
 VERSION = 1
@@ -149,7 +161,7 @@ def superglue_data(task: str, model: str | None, data_dir: str | Path | None, ma
         return splits
     return [_subset(data, np.random.default_rng(0).permutation(len(data[0]))[:max_rows].tolist()) for data in splits]
 
-# %% ../../../nbs/experiments/papers/superglue.ipynb #b6d9c2c8
+# %% ../../../nbs/experiments/papers/superglue.ipynb #19d4f897
 def run_superglue(
     task: str,
     method: str,
@@ -160,22 +172,23 @@ def run_superglue(
     out: str | Path,  # the folder of records
     changes: Mapping[str, Any] | None = None,  # to the paper's settings
     max_rows: int | None = None,  # a random sample of each split
+    precision: str = "auto",
 ) -> dict[str, Any]:
     "The record of one run."
     run = describe_superglue(task, method, pattern, seed, model, changes, max_rows)
     settings, (train, validation) = Settings(**run["settings"]), superglue_data(task, model, data_dir, max_rows)
 
     def measure() -> dict[str, Any]:
-        backbone = Backbone(materials(model, data_dir, superglue=True)[0])
-        with seeded(seed), backbone.caching():
+        backbone = Backbone(materials(model, data_dir, superglue=True)[0], choose_compute(precision=precision))
+        with seeded(seed), backbone.caching(), without_cudnn_attention():
             network = build(backbone, task, method, pattern, settings)
             results = train_and_score(network, task, train, validation, settings, seed)
         return {**results, "revision": backbone.identity.revision}
 
     asked = {name: value for name, value in run.items() if name not in ("kind", "settings", "wording", "version")}
-    command = notebook_command("run_acat", asked)
+    command = notebook_command("run_acat", asked | {"precision": choose_compute(precision=precision).precision})
     name = f"{task}-{method}-pattern{pattern}-seed{seed}".lower()
-    return recorded(out, name, run | {"data": fingerprint([train, validation])}, command, measure)
+    return recorded(out, name, run | {"data": fingerprint([train, validation])}, command, measure, precision)
 
 # %% ../../../nbs/experiments/papers/superglue.ipynb #920a9dc1
 def better_pattern(records: Sequence[dict[str, Any]]) -> int:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DISTILLED', 'VARIANTS', 'Watched', 'warmed_up', 'pattern_models', 'word_results', 'run_variant']
 
-# %% ../../../nbs/experiments/papers/variants.ipynb #183d0710
+# %% ../../../nbs/experiments/papers/variants.ipynb #3b550008
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,6 +19,7 @@ from torch.nn.functional import cross_entropy
 from ...ascm.fine_tuning import PatternLearner
 from ...ascm.method import Recipe, Steps, final_classifier, fit_ascm, initial_learners
 from ...ascm.model import ASCM
+from ...ascm.rankers import accuracy_before
 from ...ascm.stair import agreement, choose_teacher, random_teacher
 from ...ascm.synonyms import synonym_embeddings
 from ...baselines.pet import Pair
@@ -28,20 +29,39 @@ from ...core.classifier import Classifier
 from ...core.settings import override
 from ...core.training import train
 from .protocol import Exam
+from .teachers import SAMPLE, stored_ranking
 from .words import predicted_words, rightly_classified
+from ..runner.journal import Journal
+from ..runner.predictions import stored_predictions
 
-# %% ../../../nbs/experiments/papers/variants.ipynb #53bc66e9
+# %% ../../../nbs/experiments/papers/variants.ipynb #9761b073
 class Watched(PatternLearner):
     "A learner that is scored after each lesson."
 
-    def __init__(self, model: Classifier, recipe: Recipe, exam: Exam, oracle: bool) -> None:
+    def __init__(
+        self, model: Classifier, recipe: Recipe, exam: Exam, oracle: bool, journal: Journal | None = None
+    ) -> None:
         super().__init__(model, recipe.examples, recipe.settings, recipe.rng)
         self.exam, self.oracle, self.latest = exam, oracle, np.empty(0)
-        self.scores: list[float] = []
+        self.journal = journal or Journal(None, recipe.rng)
+        self.before = accuracy_before(self.woken().logits(self.labelled).numpy(), self.labels)
+        self.model.cpu()
+        self.predicted: list[list[int]] = []  # this and the next two have an entry for each round
+        self.pool_samples: list[np.ndarray] = []
+        self.development: list[float] = []
+
+    @property
+    def scores(self) -> list[float]:
+        return [self.exam.accuracy(own) for own in self.predicted]
 
     def learn(
         self, picked: Sequence[int], labels: Sequence[int], after_step: Callable[[int], None] | None = None
     ) -> None:
+        self.predicted.append(self.journal.step(lambda: self._lesson(picked, labels, after_step), trains=self.model))
+
+    def _lesson(
+        self, picked: Sequence[int], labels: Sequence[int], after_step: Callable[[int], None] | None
+    ) -> list[int]:
         steps, best = self.schedule(picked).steps, {"score": -1.0}
         weights: dict[str, Tensor] = {}
 
@@ -52,12 +72,20 @@ class Watched(PatternLearner):
 
         super().learn(picked, labels, keep_best if self.oracle else after_step)
         self.model.load_state_dict(weights, strict=False)
-        self.scores.append(best["score"] if weights else self.exam.score(self.woken()))
+        predicted = self.exam.predict(self.woken())
         self.model.cpu()
+        return predicted
 
     def pool_logits(self) -> np.ndarray:
-        self.latest = super().pool_logits()
+        logits, development = self.journal.step(self._labelling)
+        self.latest = logits.numpy()
+        self.pool_samples.append(self.latest[:SAMPLE])
+        self.development.append(development)
         return self.latest
+
+    def _labelling(self) -> tuple[Tensor, float]:
+        development = self.exam.development.score(self.woken()) if self.exam.development else float("nan")
+        return torch.from_numpy(super().pool_logits()), development
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #c5a1114f
 def warmed_up(model: ASCM, recipe: Recipe) -> ASCM:
@@ -96,15 +124,18 @@ def word_results(learners: Sequence[Any], recipe: Recipe, exam: Exam) -> tuple[f
         dict([(word, count) for (own, word), count in ranked if own == label][:5]) for label in range(recipe.n_classes)
     ]
 
-# %% ../../../nbs/experiments/papers/variants.ipynb #09fbc777
+# %% ../../../nbs/experiments/papers/variants.ipynb #6392d9e8
 DISTILLED = ("ascm+pet", "ascm+ipet", "ascm+sl", "oracle")
 VARIANTS = ("ascm", "baseline", "no-si", "no-scm", *DISTILLED)
 
 
-def run_variant(method: str, recipe: Recipe, pairs: Sequence[Pair], exam: Exam) -> dict[str, Any]:
-    learners = [Watched(model, recipe, exam, method == "oracle") for model in pattern_models(method, recipe, pairs)]
+def run_variant(
+    method: str, recipe: Recipe, pairs: Sequence[Pair], exam: Exam, journal: Journal | None = None
+) -> dict[str, Any]:
+    models = pattern_models(method, recipe, pairs)
+    learners = [Watched(model, recipe, exam, method == "oracle", journal) for model in models]
     metrics: dict[str, float] = {}
-    results: dict[str, Any] = {"metrics": metrics}
+    results: dict[str, Any] = {}
 
     def note_words() -> None:
         if method in ("ascm", "ascm+pet"):
@@ -122,10 +153,15 @@ def run_variant(method: str, recipe: Recipe, pairs: Sequence[Pair], exam: Exam) 
     settings = override(recipe.settings, {"rounds": 0} if method == "ascm+pet" else {})
     steps = Steps(lambda _: learners, rank, choose, finish if method in DISTILLED else None)
     trained = fit_ascm(replace(recipe, settings=settings), steps)
+    predictions = {"patterns": stored_predictions(exam.sets["accuracy"][1], [own.predicted[0] for own in learners])}
     if method in DISTILLED:
-        metrics |= exam.scores(trained.model)
+        final = exam.results([trained.model])
+        metrics, predictions = metrics | final["metrics"], predictions | final["predictions"]
+        pools, development = [own.pool_samples for own in learners], [own.development for own in learners]
+        results["ranking"] = stored_ranking(recipe, pools, development, [own.before for own in learners])
         results["teachers"] = [f"{lesson.teacher} > {lesson.student}" for lesson in trained.lessons]
     else:
         note_words()
     metrics["patterns"] = float(np.mean([learner.scores[0] for learner in learners]))
-    return results | {"rounds": np.transpose([learner.scores for learner in learners]).tolist()}
+    rounds = np.transpose([learner.scores for learner in learners]).tolist()
+    return results | {"metrics": metrics, "rounds": rounds, "predictions": predictions}

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'fingerprint', 'run_key', 'hardware', 'commit', 'notebook_command', 'recorded', 'read_record',
            'read_records']
 
-# %% ../../../nbs/experiments/runner/records.ipynb #0d26fa49
+# %% ../../../nbs/experiments/runner/records.ipynb #c4f7cba4
 import hashlib
 import json
 import os
@@ -27,7 +27,7 @@ import yaml
 from ...core.device import choose_compute
 from ...core.messages import InputError
 from ...core.writing import write_atomically
-from .old_records import upgraded
+from .old_records import upgraded, with_follow
 
 # %% ../../../nbs/experiments/runner/records.ipynb #61f395c1
 FORMAT = 2
@@ -45,9 +45,9 @@ def run_key(run: Mapping[str, Any], *ignored: str) -> str:
         deciding["settings"] = {name: value for name, value in run["settings"].items() if name != "micro_batch"}
     return fingerprint(json.loads(json.dumps(deciding), parse_int=float))
 
-# %% ../../../nbs/experiments/runner/records.ipynb #b1f75f56
-def hardware() -> dict[str, Any]:
-    compute = choose_compute()
+# %% ../../../nbs/experiments/runner/records.ipynb #9707a19f
+def hardware(precision: str = "auto") -> dict[str, Any]:
+    compute = choose_compute(precision=precision)
     return {
         "cpu": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
         "cores": os.cpu_count(),
@@ -74,13 +74,20 @@ def notebook_command(notebook: str, parameters: dict[str, Any]) -> str:
     text = yaml.safe_dump({**parameters, "data_dir": "DATA", "out": "RECORDS"}, default_flow_style=True, width=9999)
     return f"papermill nbs/experiments/{notebook}.ipynb run.ipynb -y {shlex.quote(text.strip())}"
 
-# %% ../../../nbs/experiments/runner/records.ipynb #37234c29
-def recorded(folder: str | Path, name: str, run: dict[str, Any], command: str, measure: Callable[[], dict]) -> dict:
-    "The record of `run` in `folder`. If there is none, call `measure` and write it."
+# %% ../../../nbs/experiments/runner/records.ipynb #ea142561
+def recorded(
+    folder: str | Path,
+    name: str,
+    run: dict[str, Any],
+    command: str,
+    measure: Callable[[], dict],
+    precision: str = "auto",
+) -> dict:
+    "The record of `run` in `folder`. Without a whole one, call `measure`, which works in `precision`, and write it."
     key = run_key(run)
     named = (path for path in Path(folder).glob("*.json") if path.name.startswith(name))  # format 1 had other keys
     path = next((own for own in named if run_key(read_record(own)["run"]) == key), Path(folder) / f"{name}-{key}.json")
-    if not path.exists():
+    if not path.exists() or read_record(path).get("partial"):
         start, code = time.perf_counter(), commit()
         results = measure()
         record = {
@@ -89,7 +96,7 @@ def recorded(folder: str | Path, name: str, run: dict[str, Any], command: str, m
             "command": command,
             "commit": code,
             "versions": {package: version(package) for package in ("acat-ascm", "torch", "transformers")},
-            "hardware": hardware(),
+            "hardware": hardware(precision),
             "seconds": round(time.perf_counter() - start, 1),
             "results": results,
         }
@@ -101,7 +108,7 @@ def recorded(folder: str | Path, name: str, run: dict[str, Any], command: str, m
 def read_record(path: Path) -> dict:
     if (record := json.loads(path.read_bytes()))["format"] > FORMAT:
         raise InputError(f"The record {path} has format {record['format']}, which needs a newer acat-ascm.")
-    return upgraded(record) if record["format"] == 1 else record
+    return with_follow(upgraded(record) if record["format"] == 1 else record)
 
 
 def read_records(folder: str | Path) -> list[dict]:
