@@ -34,7 +34,7 @@ def test_no_seed_trains_on_a_development_row():
     assert len(set(drawn)) == 10 and all(len(own) == 128 and min(own) >= 200 for own in drawn)
 
 
-def test_the_last_method_has_the_estimators_repairs():
+def test_the_repaired_method_has_the_estimators_repairs():
     assert METHODS["head-start"] == replace(METHODS["baseline"], **REPAIRS) and replace(LAPTOP, **REPAIRS) == LAPTOP
 
 
@@ -45,7 +45,7 @@ def test_a_benchmark_resumes_by_seed_and_never_learns_from_test_labels(tmp_path,
     first = read_records(tmp_path / "records")
     run_planted(model, [0, 1], data, tmp_path / "records")
     both = read_records(tmp_path / "records")
-    assert (len(first), len(both)) == (7, 12) and all(record in both for record in first)
+    assert (len(first), len(both)) == (8, 14) and all(record in both for record in first)
 
     flipped = write_reviews(tmp_path / "flipped", NAMES | {"food": "positive", "sport": "negative"})
     run_planted(model, [0], flipped, tmp_path / "other")

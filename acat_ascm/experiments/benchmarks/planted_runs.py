@@ -29,7 +29,7 @@ from ...core.training import seeded
 from .suite_rows import suite_table
 from ..runner.records import fingerprint, recorded
 
-# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #44231bf9
+# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #f8de8105
 PATTERN, VERBALIZER = "{text} It was not {mask}", ("terrible", "great")
 HELPFUL, HARMFUL = "was", "not"
 
@@ -41,6 +41,7 @@ METHODS = {
     "baseline": FROZEN,
     "multi": replace(FROZEN, agents="multi"),
     "head-start": replace(FROZEN, agents="multi", head_start=30),
+    "no-baseline": replace(FROZEN, agents="multi", head_start=30, rule="literal"),
 }
 
 # %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #42557839
