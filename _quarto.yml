@@ -23,18 +23,23 @@ website:
     contents:
       - text: Start here
         href: index.ipynb
+      - install.ipynb
       - section: Tutorials
         contents:
           - tutorials/spreadsheet.ipynb
+          - tutorials/inbox.ipynb
           - tutorials/names.ipynb
           - tutorials/pairs.ipynb
           - tutorials/changing.ipynb
           - experiments/papers/reproduce.ipynb
-      - section: Using it
+      - section: Reference
         contents:
           - reference.ipynb
-          - api/ascm.ipynb
-          - api/acat.ipynb
+          - reference/commands.ipynb
+          - reference/settings.ipynb
+          - reference/report.ipynb
+      - section: Using it
+        contents:
           - fewshot/efforts.ipynb
           - fewshot/languages.ipynb
           - core/patterns.ipynb
@@ -197,6 +202,8 @@ website:
           - data/tool_exports.ipynb
       - section: Inside the interface
         contents:
+          - api/ascm.ipynb
+          - api/acat.ipynb
           - api/arguments.ipynb
           - api/answers.ipynb
           - api/card.ipynb

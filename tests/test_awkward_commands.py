@@ -180,9 +180,22 @@ def test_a_sheet_goes_from_suggest_back_to_train(name, encoding, run, asked):
     assert "already exists" in run(f"suggest model first.csv --out {name} {flags}", status=2).err
 
 
+def test_a_second_round_offers_no_text_that_the_first_sheet_labelled(run):
+    pd.DataFrame({"note": toy_texts(6, 5)[0]}).to_csv("pool.csv", index=False)
+    run("suggest model pool.csv --text-column note --count 4 --out first.xlsx")
+    first = pd.read_excel("first.xlsx")
+    first.assign(label=[*first["prediction"][:3], None]).to_excel("first.xlsx", index=False)
+    Path("more.txt").write_text("soup and bread\n")
+    found = pd.read_csv(io.StringIO(run("suggest model pool.csv first.xlsx more.txt --text-column note").out))
+    assert set(found["reason"]) == {"label it"}
+    assert set(found["row"]) == {1, 2, 3, 4, 5, 6, 6 + 4 + 1} - set(first["row"][:3])
+    assert "can't replace it" in run("suggest model more.txt first.xlsx --out first.xlsx --overwrite", status=2).err
+
+
 def test_a_sheet_with_nothing_to_suggest_is_taken_back(run, asked):
     TICKETS[:1].to_csv("one.csv", index=False)
     assert "Wrote 0 rows" in run("suggest model one.csv --out sheet.xlsx").err
+    assert "label it" not in run("suggest model one.csv sheet.xlsx").out
     assert len(asked("tickets.csv sheet.xlsx --label-column reason")[1]) == 30
 
 

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+from address import with_address
 from nbconvert import MarkdownExporter
 from nbconvert.preprocessors import ClearOutputPreprocessor
 
@@ -40,7 +41,7 @@ def export(root: Path) -> None:
     draw_readme_figure(root)
     # nbconvert rather than nbdev-readme, which needs Quarto. The README's links start one folder above the notebook's.
     readme, _ = MarkdownExporter().from_filename(str(root / "nbs/index.ipynb"))
-    (root / "README.md").write_text(readme.replace("](./", "](nbs/"), encoding="utf-8")
+    (root / "README.md").write_text(with_address(readme).replace("](./", "](nbs/"), encoding="utf-8")
 
 
 def exported(root: Path) -> dict[str, bytes]:

@@ -18,11 +18,13 @@ def without_bars(text: str) -> str:
 
 if __name__ == "__main__":
     os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "PYTHONWARNINGS": "ignore:IProgress not found"}
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # for the shell cells
     for path in [FOLDER / f"{name}.ipynb" for name in sys.argv[1:]] or sorted(FOLDER.glob("*.ipynb")):
         print(path.name, flush=True)
         runner = ExecutePreprocessor(coalesce_streams=True, record_timing=False)
         notebook, _ = runner.preprocess(nbformat.read(path, 4))
-        for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-            if output.get("name") == "stderr":
+        for cell in (cell for cell in notebook.cells if cell.get("outputs")):
+            for output in (output for output in cell.outputs if output.get("name") == "stderr"):
                 output.text = without_bars(output.text)
+            cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
         nbformat.write(notebook, path)

@@ -107,9 +107,45 @@ def _fit(
         "keep_rates": rates.to_dict("list"),
     }
 
-# %% ../../nbs/api/acat.ipynb #fde18515
+# %% ../../nbs/api/acat.ipynb #f38a3cf5
 class ACatClassifier(PromptClassifier):
-    "Classifies a text by a masked language model's answer to a prompt of words and learnt tokens."
+    """A text classifier that learns which words of its prompt to keep, and which to replace with trained vectors.
+
+    It fine-tunes a masked language model on labelled rows and uses no pool, so it suits a few hundred labels or more,
+    and pairs of texts above all. With fewer labels, start from `ASCMClassifier`.
+
+    Parameters
+    ----------
+    model : str or Path, default="FacebookAI/roberta-base"
+        The masked language model: a name on the Hugging Face hub, or a folder. Change it for texts that are not in
+        English.
+    pattern : str or None, default=None
+        The prompt, such as `"{premise} Question: {claim} ? Answer: {mask} ."`. Its own words are the ones that may
+        be kept or replaced. `None` takes a built-in one, for single texts or for pairs. Write your own to ask the
+        task's question.
+    verbalizer : dict or None, default=None
+        For each label, the word that answers for it in the gap, such as `{"true": "Yes", "false": "No"}`. `None`
+        takes the labels' names or, where those are not words, draws words from their rows. Give it if the names
+        would read badly in the gap.
+    settings : dict or None, default=None
+        Changes to the settings, by name. As they stand, only the top layers train, which a laptop can do. On a
+        GPU, `{"layers": None}` trains the whole model.
+    device, precision, cache, seed, verbose
+        As for `ASCMClassifier`, with the same defaults.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of `predict_proba`.
+    report_ : dict
+        What the fit chose and found, such as its `"estimate"` of its own accuracy.
+
+    Examples
+    --------
+    >>> from acat_ascm import ACatClassifier
+    >>> classifier = ACatClassifier(pattern="{premise} Question: {claim} ? Answer: {mask} .")
+    >>> rates = classifier.fit(table[["premise", "claim"]], table["label"]).keep_rates()
+    """
 
     _method = "acat"
     _network: ACat
@@ -131,7 +167,29 @@ class ACatClassifier(PromptClassifier):
         self.device, self.precision, self.cache, self.seed, self.verbose = device, precision, cache, seed, verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        "Learn from texts `X` with labels `y`."
+        """Learn from labelled texts. Some rows are held out to choose the best epoch, if there are enough.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts. A table gives pairs, or other rows of several columns.
+        y : array-like
+            A label for each row, as a string or an integer. Rows without one are left out.
+
+        Returns
+        -------
+        self : ACatClassifier
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            For a mistake in the arguments or the data.
+
+        Examples
+        --------
+        >>> classifier = ACatClassifier().fit(texts, labels)
+        """
         with verbosity(self.verbose):
             seed, settings = self._checked_seed(), override(LAPTOP, self.settings)
             examples, fields = read_examples(X, y, None, [] if self.pattern is None else [self.pattern], [])
@@ -154,17 +212,64 @@ class ACatClassifier(PromptClassifier):
         return self
 
     def keep_rates(self, X: Any = None) -> pd.DataFrame:
-        "Each `word` of the pattern and its `keep_rate`, on `X` or else on the training rows."
+        """How often each word of the pattern is kept, and not replaced with a trained vector.
+
+        Parameters
+        ----------
+        X : like X in predict, default=None
+            The texts to count over. With `None`, the first 500 training rows.
+
+        Returns
+        -------
+        rates : DataFrame
+            Each `word` of the pattern, in order, and its `keep_rate`, from 0 to 1.
+
+        Examples
+        --------
+        >>> anchors = classifier.keep_rates().query("keep_rate > 0.5")["word"]
+        """
         check_is_fitted(self)
         if X is None:
             return pd.DataFrame(self.report_["keep_rates"])
         return keep_rates(self._network, as_rows(X, self._network.template.pattern.fields))
 
     def plot_keep_rates(self, X: Any = None, ax: Any = None) -> Any:
-        "Draw `keep_rates` as bars, and return the axes."
+        """Draw `keep_rates` as bars.
+
+        Parameters
+        ----------
+        X : like X in predict, default=None
+            The texts to count over. With `None`, the first 500 training rows.
+        ax : matplotlib Axes or None, default=None
+            Where to draw. With `None`, in a new figure.
+
+        Returns
+        -------
+        ax : matplotlib Axes
+            The axes that hold the bars.
+
+        Examples
+        --------
+        >>> classifier.plot_keep_rates().figure.savefig("rates.png")
+        """
         return plot_keep_rates(self.keep_rates(X), ax)
 
     def pattern_for(self, x: Any) -> str:
-        "The pattern that one text or row gets, with `[P1]`, `[P2]` and so on for its pseudo tokens."
+        """The pattern that one text gets, once its words have been kept or replaced.
+
+        Parameters
+        ----------
+        x : str, dict or Series
+            One text, or one row of a table.
+
+        Returns
+        -------
+        pattern : str
+            The pattern, with `[P1]`, `[P2]` and so on in place of the words that were replaced.
+
+        Examples
+        --------
+        >>> print(classifier.pattern_for({"premise": "It rained all day.", "claim": "The street is wet"}))
+        """
         row = self._row(x)
         return pattern_for(self._network, row)

@@ -99,9 +99,81 @@ def _embedders(plan: Plan, compute: Compute, automatic: bool) -> list[Backbone]:
             warnings.warn(f"{error} The fit goes on without it.", stacklevel=3)
     return found
 
-# %% ../../nbs/api/ascm.ipynb #d1f32395
+# %% ../../nbs/api/ascm.ipynb #2dbea682
 class ASCMClassifier(PromptClassifier):
-    "Classifies a text by what a masked language model would put in a gap beside it, and by a sentence encoder."
+    """A text classifier from class names, a few labels, or both.
+
+    It asks a masked language model what would fill a gap beside the text, reads the text with a sentence encoder too,
+    and weighs the two by the labels and by a pool of unlabelled texts. The defaults suit most tasks.
+
+    Parameters
+    ----------
+    model : str or Path, default="auto"
+        The masked language model: a name on the Hugging Face hub, or a folder. `"auto"` is roberta-base for English
+        and xlm-roberta-base for other languages. Name one to work offline, or for texts of a special field. If you
+        do, you get no sentence encoder unless you name an `embedder` too.
+    embedder : str, Path or None, default="auto"
+        The sentence encoder: a hub name, a folder, or `None` for none. Its tokens' states are averaged, whatever
+        pooling it was published with. `"auto"` chooses one or two by the language, and none for pairs of texts.
+        `None` makes a smaller and quicker model, which is usually less accurate.
+    language : str or None, default=None
+        The texts' language, as a code such as `"de"`. It chooses the models and the patterns. `None` finds it from
+        the texts, so set it only if the fit reports the wrong one.
+    effort : {"auto", "fast", "tuned", "paper"}, default="auto"
+        How much trains. `"fast"` leaves the encoders frozen. `"tuned"` also fine-tunes one, which takes longer and
+        helps where the topic doesn't give the class away, as with feelings. `"paper"` is ASCM as published, and needs
+        a GPU. `"auto"` is `"tuned"` for pairs, or with a sentence encoder and 32 labels a class, and else `"fast"`.
+    classes : list, dict or None, default=None
+        The classes' names, or a dict from each label to a description of a few words or sentences. `None` takes
+        the classes from the labels. Give it for a class that has no labelled row, or whose name says little.
+    other : str, int or None, default=None
+        The answer for a text that fits no class, such as `"none"`. It needs no example, and learns from any rows
+        that have this label. Set it if stray texts can reach the model, at the price of a few real ones that get
+        this answer too. With `None`, every text gets a class.
+    multilabel : bool, default=False
+        Whether a row may have any number of labels. Then `y` holds a list for each row, or is a matrix of 0 and 1,
+        and `predict` returns such a matrix. It can't be combined with `other`, or with an effort that fine-tunes.
+    patterns : list of str or None, default=None
+        Your own prompts, such as `["{text} This is a {mask} problem."]`. With a pool, all of them train. `None`
+        chooses among the built-in ones. Write one if the class names read badly as a topic or a verdict, or to say
+        which columns of a table are read.
+    synonyms : str, Path, dict, KeyedVectors or a list of these, default="vocabulary"
+        Where the words that stand for each class come from. `"vocabulary"` takes the model's own nearest words,
+        and `"cbow"` or `"skip-gram"` trains word vectors on your texts. It may also be a word2vec, GloVe or
+        fastText file, or a dict from each label to its words. Change it if the words that the fit prints are off
+        the subject.
+    student : str, Path or None, default=None
+        A small encoder, such as `"sentence-transformers/all-MiniLM-L6-v2"`, that learns the model's answers on the
+        pool and then predicts alone. Name one when the speed of prediction matters more than the last few points.
+    settings : dict or None, default=None
+        Changes to the effort's settings, by name, such as `{"max_length": 512}` for long texts.
+    device : str, default="auto"
+        Where to run, as PyTorch names it: `"cpu"`, `"cuda"` or `"cuda:1"`. `"auto"` takes CUDA if there is any.
+    precision : {"auto", "fp32", "bf16", "fp16", "int8"}, default="auto"
+        The precision of the encoders' arithmetic. `"auto"` takes the fastest for the device. Choose `"fp32"` if
+        the answers must agree between machines.
+    cache : str, Path or None, default=None
+        A folder that keeps the frozen encoders' states, so that a later fit doesn't encode the same texts again.
+        Set it for rounds of labelling, or for cross-validation. With `None` they last for one fit.
+    seed : int, default=0
+        The seed of all random choices. Change it to see how much of a result is chance.
+    verbose : bool, default=True
+        Whether to print notices and progress bars, on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of `predict_proba`. `other` is one of them.
+    report_ : dict
+        What the fit chose and found, such as its `"estimate"` of its own accuracy.
+
+    Examples
+    --------
+    >>> from acat_ascm import ASCMClassifier
+    >>> texts = ["I was charged twice.", "My parcel is a week late."]
+    >>> classifier = ASCMClassifier().fit(texts, ["billing", "delivery"])
+    >>> predicted = classifier.predict(["The courier never came."])
+    """
 
     _method = "ascm"
     _older: ClassVar = {"embedder": None}
@@ -136,7 +208,31 @@ class ASCMClassifier(PromptClassifier):
         return []
 
     def fit(self, X: Any = None, y: Any = None, unlabeled: Any = None) -> Self:
-        "Learn from texts `X` with labels `y`, and from `unlabeled` texts. Either may be left out."
+        """Learn from labelled texts, from unlabelled ones, or from the names in `classes` alone.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame, Dataset or None, default=None
+            The texts. A table gives pairs, or other rows of several columns.
+        y : array-like or None, default=None
+            A label for each row, as a string or an integer. A row whose label is `None` or NaN joins the pool.
+        unlabeled : like X, default=None
+            The pool: more texts from the same source, without labels. It helps most when the labels are few.
+
+        Returns
+        -------
+        self : ASCMClassifier
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            For a mistake in the arguments or the data.
+
+        Examples
+        --------
+        >>> classifier = ASCMClassifier(classes=["billing", "delivery"]).fit(unlabeled=texts)
+        """
         with verbosity(self.verbose):
             plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
             compute = choose_compute(self.device, self.precision)

@@ -37,7 +37,7 @@ from ..data.files import spelt
 from ..data.label_sets import as_label_sets, indicators
 from ..data.rows import Label, as_labels, as_rows, is_blank
 
-# %% ../../nbs/api/estimator.ipynb #957024b4
+# %% ../../nbs/api/estimator.ipynb #739e29a5
 CHUNK = 4096  # rows: enough to sort into full batches of like length, and a few megabytes of tokens
 
 
@@ -81,7 +81,25 @@ class Predictor(ClassifierMixin, BaseEstimator):
         self._say_cut(cut)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        "`[rows, classes]`, in the order of `classes_`."
+        """The probability of each class, for each row.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts, with the columns that `fit` read.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+            Its columns follow `classes_`. A row adds up to one, except with `multilabel`, where each label has a
+            probability of its own. A row with no text keeps its place, and gets even probabilities, or with
+            `multilabel` zeros.
+
+        Examples
+        --------
+        >>> [probabilities] = classifier.predict_proba(["The courier never came."])
+        >>> by_class = dict(zip(classifier.classes_, probabilities))
+        """
         given = self._rows(X)
         written, n_classes = np.array([not is_blank(row) for row in given], bool), len(self.classes_)
         probabilities = np.full((len(given), n_classes), 0 if self._network.multilabel else 1 / n_classes, float)
@@ -99,7 +117,23 @@ class Predictor(ClassifierMixin, BaseEstimator):
         return Answers(self.predict_proba(X), self._network.multilabel)
 
     def predict(self, X: Any) -> np.ndarray:
-        "The likeliest class of each row. With several labels a row, `[rows, classes]` with a 1 for each that applies."
+        """The likeliest class of each row.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts, with the columns that `fit` read.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,) or (n_rows, n_classes)
+            One of `classes_` for each row. With `multilabel` it is a matrix, whose columns follow `classes_`, with
+            a 1 for each label that applies.
+
+        Examples
+        --------
+        >>> table["prediction"] = classifier.predict(table["text"])
+        """
         answers = self._answers(X)
         return answers.chosen.astype(int) if answers.multilabel else self.classes_[answers.probabilities.argmax(1)]
 
@@ -110,7 +144,26 @@ class Predictor(ClassifierMixin, BaseEstimator):
         return [None if label is None else [label] for label in as_labels(y)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        "The share of rows whose answer is wholly right."
+        """The accuracy on labelled rows. `evaluate` gives more scores.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts.
+        y : array-like
+            Their true labels.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            How much each row counts. With `None`, all count alike.
+
+        Returns
+        -------
+        accuracy : float
+            The share of rows whose answer is right. With `multilabel`, all of a row's labels must be right.
+
+        Examples
+        --------
+        >>> accuracy = classifier.score(test_texts, test_labels)
+        """
         check_is_fitted(self)
         if self._network.multilabel:
             y = indicators([own or [] for own in self._label_sets(y)], self.classes_.tolist())
@@ -122,7 +175,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_label = bool(getattr(self, "multilabel", False))
         return tags
 
-# %% ../../nbs/api/estimator.ipynb #46752909
+# %% ../../nbs/api/estimator.ipynb #a031932e
 class Storable(Predictor):
     "A predictor that can be saved and pickled."
 
@@ -130,7 +183,21 @@ class Storable(Predictor):
     _older: ClassVar[dict[str, Any]] = {}  # what a model that was stored before an argument existed has for it
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        "Write the model to `folder`, for `load`. A model that is already there is replaced only with `overwrite`."
+        """Write the model to a folder, for `load` and the commands.
+
+        The folder holds JSON and the weights that were trained. It names the pretrained models, and doesn't copy them.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write it. The folder is made if need be.
+        overwrite : bool, default=False
+            Whether to replace a model that is already there.
+
+        Examples
+        --------
+        >>> classifier.save("model")
+        """
         check_is_fitted(self)
         manifest = {"method": self._method, "arguments": to_json(self.get_params(deep=False))}
         manifest |= {"classes": self.classes_.tolist(), "report": self.report_, **describe_network(self._network)}
@@ -162,7 +229,7 @@ class Storable(Predictor):
         (twin := object.__new__(type(self))).__dict__.update(deepcopy(vars(self), memo))
         return twin
 
-# %% ../../nbs/api/estimator.ipynb #f1595dae
+# %% ../../nbs/api/estimator.ipynb #ff8377e6
 class PromptClassifier(Storable):
     "All that a fitted classifier does. A subclass supplies the arguments and `fit`."
 
@@ -175,11 +242,37 @@ class PromptClassifier(Storable):
         X: Any,
         y: Any,
         *,
-        report: str | Path | None = None,  # where to write an HTML page
-        against: "PromptClassifier | None" = None,  # another fitted classifier, to compare with on the same rows
-        overwrite: bool = False,  # whether the page may replace a file
+        report: str | Path | None = None,
+        against: "PromptClassifier | None" = None,
+        overwrite: bool = False,
     ) -> dict[str, Any]:
-        "Scores on the labelled rows of `X`, as `acat-ascm evaluate --json` prints them."
+        """Score the model on labelled rows that it has not seen, and perhaps compare it with another.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts.
+        y : array-like
+            Their true labels. Rows without one are left out. A label that the model never saw counts as a mistake
+            or, if the model has `other`, as that answer.
+        report : str, Path or None, default=None
+            Where to write an HTML page, with the worst mistakes and a map of the classes.
+        against : classifier or None, default=None
+            Another fitted classifier, to compare with on the same rows.
+        overwrite : bool, default=False
+            Whether the page may replace a file.
+
+        Returns
+        -------
+        scores : dict
+            What `acat-ascm evaluate --json` prints: `"accuracy"`, `"macro_f1"`, `"per_class"`, `"confusion"` and
+            more. A comparison is under `"against"`.
+
+        Examples
+        --------
+        >>> scores = classifier.evaluate(test_texts, test_labels, against=load("older"))
+        >>> is_better = scores["against"]["verdict"] == "better"
+        """
         X = list(X) if isinstance(X, Iterator) else X
         rows, labels = self._rows(X), self._label_sets(y)
         if report is not None:
@@ -201,13 +294,51 @@ class PromptClassifier(Storable):
         return found
 
     def explain(self, x: Any) -> Explanation:
-        "Why one text or row gets its class."
+        """Show why one text gets its class.
+
+        Parameters
+        ----------
+        x : str, dict or Series
+            One text, or one row of a table.
+
+        Returns
+        -------
+        explanation : Explanation
+            It prints as text, and in a notebook as the coloured words. It has the `prediction` and its `confidence`,
+            the `fillers` that the model would put in the gap, and the text's `parts`, each with its `weight` for or
+            against the prediction.
+
+        Examples
+        --------
+        >>> print(classifier.explain("The courier never came."))
+        """
         row = self._row(x)
         words = self.report_.get("synonyms") or [own.split() for own in self.report_["verbalizer"]]
         return explain(self._network, row, words, self.classes_.tolist())
 
     def suggest(self, X: Any, y: Any = None, n: int = 20) -> pd.DataFrame:
-        "Up to `n` labels of `y` that look wrong, then up to `n` rows without one that are most worth labelling."
+        """Find the labels that look wrong, and the rows that are most worth labelling.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts to choose among, with those that are labelled already.
+        y : array-like or None, default=None
+            The labels so far, with `None` for a row that has none.
+        n : int, default=20
+            The most rows of each kind.
+
+        Returns
+        -------
+        suggestions : DataFrame
+            For each, its `row` in `X`, counted from 0, the `reason` (`"check its label"` or `"label it"`), the given
+            `label`, and the `prediction` with its `confidence`. The labels to check come first.
+
+        Examples
+        --------
+        >>> found = classifier.suggest(table["text"], table["label"], n=10)
+        >>> to_read = table.iloc[found["row"]]
+        """
         rows, classes = self._rows(X), self.classes_.tolist()
         labels = [None] * len(rows) if y is None else self._label_sets(y)
         check_labels(labels, len(rows), classes, n)
@@ -224,15 +355,44 @@ class PromptClassifier(Storable):
     def export(
         self,
         folder: str | Path,
-        format: str,  # "onnx" or "transformers"
+        format: str,
         *,
-        unlabeled: Any = None,  # these three are for the transformers format's student
+        unlabeled: Any = None,
         student: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
-        precision: str = "fp32",  # or, for ONNX, "int8"
+        precision: str = "fp32",
         overwrite: bool = False,
     ) -> dict[str, Any]:
-        "Write a model that runs without this package, and return what its `export.json` holds."
+        """Write a model that runs without this package. The folder's `README.md` shows how.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write it: a new or empty folder.
+        format : {"onnx", "transformers"}
+            `"onnx"` is the model itself, for ONNX Runtime, and needs the `onnx` extra. `"transformers"` trains a
+            student that `transformers.pipeline` can load, whose answers are close but not the same.
+        unlabeled : like X in predict, default=None
+            The texts that the student learns from. `"transformers"` needs at least 50.
+        student : str, Path or None, default=None
+            The student's encoder. `None` is the model's own, and a smaller one trains sooner.
+        settings : dict or None, default=None
+            Changes to the student's training, such as `{"epochs": 5}`.
+        precision : {"fp32", "int8", "bf16", "fp16"}, default="fp32"
+            The precision of the weights that are written. For a smaller folder, `"onnx"` takes `"int8"`, and
+            `"transformers"` takes `"bf16"` or `"fp16"`.
+        overwrite : bool, default=False
+            Whether to replace an earlier export.
+
+        Returns
+        -------
+        about : dict
+            What the folder's `export.json` holds, such as its `"classes"` and any student's `"agreement"`.
+
+        Examples
+        --------
+        >>> about = classifier.export("shipped", "onnx", precision="int8")
+        """
         check_is_fitted(self)
         network, classes, seed = self._network, self.classes_.tolist(), self._checked_seed()
         with verbosity(self.verbose):

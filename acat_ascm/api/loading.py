@@ -17,19 +17,48 @@ from .storage import backbone_opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
 
-# %% ../../nbs/api/loading.ipynb #1c1c208e
+# %% ../../nbs/api/loading.ipynb #09c75cef
 ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
 
 
 def load(
     folder: str | Path,
     *,
-    model: str | Path | None = None,  # where the backbone or student is now, if it was a folder that has moved
-    embedder: str | Path | None = None,  # the same for the sentence encoder
+    model: str | Path | None = None,
+    embedder: str | Path | None = None,
     device: str = "auto",
-    precision: str | None = None,  # by default, as the classifier was told when it was made
+    precision: str | None = None,
 ) -> PromptClassifier:
-    "The classifier that was saved in `folder`, which may be a name on the Hugging Face hub."
+    """Open a classifier that `save` or `acat-ascm train` wrote. No code in the folder is run.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The model's folder, or its name on the Hugging Face hub.
+    model : str, Path or None, default=None
+        Where its masked language model or its student is now, if that was a folder which has moved.
+    embedder : str, Path or None, default=None
+        The same for a sentence encoder that was named when it was fitted.
+    device : str, default="auto"
+        Where to run, whichever device it was fitted on.
+    precision : {"auto", "fp32", "bf16", "fp16", "int8"} or None, default=None
+        The precision to run in. `None` keeps the classifier's own argument.
+
+    Returns
+    -------
+    classifier : ASCMClassifier or ACatClassifier
+        The fitted classifier, with its `classes_` and its `report_`.
+
+    Raises
+    ------
+    ValueError
+        If the folder holds no model or a damaged one, or if a pretrained model is not the one that it was fitted on.
+
+    Examples
+    --------
+    >>> from acat_ascm import load
+    >>> predicted = load("model").predict(["The courier never came."])
+    """
     manifest, weights = read_folder(folder := locate(folder))
     description, weights = upgrade(manifest, weights)
     if manifest["method"] not in ESTIMATORS:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['suggest']
 
-# %% ../../nbs/cli/suggest.ipynb #1ee14bed
+# %% ../../nbs/cli/suggest.ipynb #4e5b9780
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow
 from ..api.folder import read_manifest
 from acat_ascm.cli.inputs import (
     check_known,
+    has_columns,
     is_multilabel,
     labelled_table,
     load_model,
@@ -27,12 +28,13 @@ from .outputs import check_encodable, check_free, destination, is_input
 from ..core.messages import InputError, say, verbosity
 from ..core.patterns import Row
 from ..data.files import file_label_lists, file_labels, spelt
-from ..data.readers import InputFile
+from ..data.merging import newest_labels
+from ..data.readers import InputFile, NoRowsError
 from ..data.sheet import make_sheet
 from ..data.tool_exports import label_cells
 from ..data.writers import Style, write_chunks
 
-# %% ../../nbs/cli/suggest.ipynb #e1fff8d1
+# %% ../../nbs/cli/suggest.ipynb #38a4a24b
 def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
     with verbosity(False):
         try:
@@ -42,13 +44,16 @@ def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
 
 
 def _given(
-    folder: Path, file: InputFile, text_column: Sequence[str], name: str | None, classes: Collection[str]
+    folder: Path, file: InputFile, text_column: Sequence[str], name: str | None, classes: Collection[str], later: bool
 ) -> tuple[list[Row], list[Any]]:
     "The file's rows and their labels. A row without text has no label to check."
     texts, remembered = trained_columns(folder)
     table, label = labelled_table(file, name, text_column or texts, remembered)
-    if label and not name and label != remembered and not _has_a_class(table[label], classes):
+    chosen = name or label == remembered or table.attrs.get("sheet")
+    if label and not chosen and not _has_a_class(table[label], classes):
         label = None
+    if later and not has_columns(table, text_column):  # a sheet's columns have the names of the model's fields
+        text_column = ()
     rows = model_rows(table, model_fields(folder), text_column, label, texts)
     cells, several = label_cells(table, label) if label else [None] * len(rows), is_multilabel(folder)
     labels: list[Any] = [*(file_label_lists if several else file_labels)(cells, known=classes)]
@@ -57,18 +62,34 @@ def _given(
         say(f"Rows with no text are left out: {blank}.")
     return rows, [own if any(row.values()) else None for row, own in zip(rows, labels)]
 
-# %% ../../nbs/cli/suggest.ipynb #4472fc26
-def _sheet_style(out: Path, file: InputFile, classes: Collection[str]) -> Style:
+# %% ../../nbs/cli/suggest.ipynb #4fca803e
+def _read_all(
+    folder: Path, files: Sequence[InputFile], text_column: Sequence[str], name: str | None, classes: Collection[str]
+) -> list[tuple[int, Row, Any]]:
+    "Each row that has text, with its place and its label."
+    parts: list[list[tuple[Row, Any]]] = []
+    for file in files:
+        try:
+            parts.append(list(zip(*_given(folder, file, text_column, name, classes, later=bool(parts)))))
+        except NoRowsError:
+            if not parts:
+                raise
+    if not (found := [own for own in newest_labels(parts) if any(own[1].values())]):
+        raise InputError(f"No row of {files[0].path} has any text.")
+    return found
+
+# %% ../../nbs/cli/suggest.ipynb #97520bf2
+def _sheet_style(out: Path, files: Sequence[InputFile], classes: Collection[str]) -> Style:
     if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"A sheet is for a spreadsheet, so {out} must end in .csv, .tsv or .xlsx.")
-    if is_input(out, file):
-        raise InputError(f"The sheet has only some rows of {file.path}, so it can't replace it: choose a new name.")
-    if out.suffix.lower() == ".xlsx" or file.is_utf8:
+    if any(is_input(out, file) for file in files):
+        raise InputError(f"This command reads {out}, so the new sheet can't replace it: choose a new name.")
+    if out.suffix.lower() == ".xlsx" or files[0].is_utf8:
         return Style(preamble="\ufeff")
-    check_encodable(classes, out, file.encoding)
-    return Style(file.encoding)
+    check_encodable(classes, out, files[0].encoding)
+    return Style(files[0].encoding)
 
-# %% ../../nbs/cli/suggest.ipynb #3c12e9ab
+# %% ../../nbs/cli/suggest.ipynb #1274694a
 def _as_classes(given: str | list[str] | None, classes: Mapping[str, Any]) -> Any:
     return [classes[name] for name in given] if isinstance(given, list) else given and classes[given]
 
@@ -79,7 +100,7 @@ def _as_cell(label: Any) -> Any:
 
 def suggest(
     folder: Path,
-    file: InputFile,
+    files: Sequence[InputFile],
     text_column: Sequence[str],
     label_column_name: str | None,
     count: int,
@@ -88,15 +109,11 @@ def suggest(
     **options: Any,
 ) -> None:
     classes = {spelt(own): own for own in read_manifest(folder)["classes"]}
-    rows, given = _given(folder, file, text_column, label_column_name, classes)
-    style = _sheet_style(out, file, classes) if out else None
+    places, rows, given = zip(*_read_all(folder, files, text_column, label_column_name, classes))
+    style = _sheet_style(out, files, classes) if out else None
     check_free(out, overwrite)
-    places = [place for place, row in enumerate(rows) if any(row.values())]
-    if not places:
-        raise InputError(f"No row of {file.path} has any text.")
-    labels = [_as_classes(given[place], classes) for place in places]
-    found = load_model(folder, **options).suggest([rows[place] for place in places], labels, count)
-    texts = pd.DataFrame([rows[places[index]] for index in found["row"]], columns=model_fields(folder))
+    found = load_model(folder, **options).suggest(list(rows), [_as_classes(own, classes) for own in given], count)
+    texts = pd.DataFrame([rows[index] for index in found["row"]], columns=model_fields(folder))
     found = found.assign(row=[places[index] + 1 for index in found["row"]]).round(4)
     if is_multilabel(folder):
         found = found.assign(label=found["label"].map(_as_cell), prediction=found["prediction"].map(_as_cell))
