@@ -26,5 +26,7 @@ if __name__ == "__main__":
         for cell in (cell for cell in notebook.cells if cell.get("outputs")):
             for output in (output for output in cell.outputs if output.get("name") == "stderr"):
                 output.text = without_bars(output.text)
-            cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
+            # A shell cell's two streams arrive in either order. In a terminal, the notices come before the result.
+            kept = (output for output in cell.outputs if output.get("text") != "")
+            cell.outputs = sorted(kept, key=lambda output: output.get("name") != "stderr")
         nbformat.write(notebook, path)
