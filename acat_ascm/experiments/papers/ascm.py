@@ -147,7 +147,7 @@ def _comparison(
         return [fit_mixtext(backbone, examples, settings, rng, paraphrase)]
     return [fine_tune(backbone, examples, settings, rng)]
 
-# %% ../../../nbs/experiments/papers/ascm.ipynb #107d03ce
+# %% ../../../nbs/experiments/papers/ascm.ipynb #86db102e
 def _variant(request: Request, recipe: Recipe, exam: Exam, journal: Journal) -> dict[str, Any]:
     if request.method != "synonyms":
         return run_variant(request.method, recipe, _pairs(request), exam, journal)
@@ -165,12 +165,9 @@ def run_ascm(
 ) -> dict[str, Any]:
     "The record of one run."
     run, settings = describe_ascm(request) | {"data": ascm_data(request, data_dir)}, request_settings(request)
-
-    name, compute = (
-        f"{request.task}-{request.method}-{request.n_labelled}-seed{request.seed}",
-        choose_compute("auto", precision),
-    )
-    shared, whole = Path(work) if work else None, run["settings"]["batch_size"]
+    name = f"{request.task}-{request.method}-{request.n_labelled}-seed{request.seed}"
+    compute, whole = choose_compute(precision=precision), flat(settings)["batch_size"]
+    shared = Path(work) if work else None
     folder = shared and shared / "journals" / f"{name}-{run_key(run)}-{compute.precision}"
 
     def attempt(micro_batch: int) -> dict[str, Any]:
@@ -192,7 +189,7 @@ def run_ascm(
         with until_finished(folder), without_cudnn_attention():
             if run["follow"] == "paper":
                 return attempt(whole)
-            return within_memory(attempt, run["settings"]["micro_batch"] or whole)
+            return within_memory(attempt, flat(settings)["micro_batch"] or whole)
 
     asked = {key: run[key] for key in asdict(request)} | {"precision": compute.precision}
     return recorded(out, name, run, notebook_command("run_ascm", asked), measure, precision)

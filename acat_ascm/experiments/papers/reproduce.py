@@ -98,7 +98,7 @@ def _report(reports: Sequence[str], scale: str, follow: Follow, records: Path) -
         print("".join(f"{pages / file}\n" for file in sorted(outcome.files)), end="", flush=True)
     return failures
 
-# %% ../../../nbs/experiments/papers/reproduce.ipynb #93e5a61a
+# %% ../../../nbs/experiments/papers/reproduce.ipynb #67706d2b
 def _list(runs: Sequence[Run], missing: Sequence[Run], needs: Mapping[str, Sequence[Run]], scale: str) -> None:
     chosen, to_do = set(map(str, runs)), set(map(str, missing))
     print("".join(f"{'to do' if str(run) in to_do else 'done':6} {run}\n" for run in runs), end="", flush=True)
@@ -109,7 +109,7 @@ def _list(runs: Sequence[Run], missing: Sequence[Run], needs: Mapping[str, Seque
 
 
 def _try(client: Client, missing: Sequence[Run], common: dict[str, Any], needs_gpu: bool) -> dict[str, str]:
-    by_task, faults = defaultdict(list), {}
+    by_task, faults = defaultdict(list), dict[str, str]()
     for run in representatives(missing):
         by_task[run.parameters["task"]].append([run.notebook, run.parameters])
     with ExitStack() as stack:
