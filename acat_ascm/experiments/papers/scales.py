@@ -105,7 +105,7 @@ class Scale:
         parameters = {"task": cell.task, "method": cell.method, "pattern": pattern, "seed": seed}
         return Run("run_acat", parameters | {"model": self.models["bert"], "changes": changes})
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #054fa640
+# %% ../../../nbs/experiments/papers/scales.ipynb #e4ddfd1d
 def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell, int]:
     "`methods` are parted by spaces, and each may have a variant after a colon."
     cells = [Cell(method, tuple(variant)) for method, *variant in (own.split(":") for own in methods.split())]
@@ -132,7 +132,8 @@ CPU_CELLS = {
     **_each("baseline no-scm supervised", _ALL, 10, 3),
     **_each("unsupervised", _ALL, 0, 1),
     **_each("ascm:manual", "mnli", 10, 3),
-    **_each(f"{_SOURCES} pet ipet uda mixtext", "ag_news", 10, 1),
+    **_each(f"{_SOURCES} pet", "ag_news", 10, 3),
+    **_each("ipet uda mixtext", "ag_news", 10, 1),
     **_each(f"no-anchors fine-tuning p-tuning-v2 {_DESIGNS}", "CB", None, 1),
     **_each("ascm+sl ascm+ipet oracle", "mnli", 10, 2),
 }
