@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['PATTERN', 'VERBALIZER', 'HELPFUL', 'HARMFUL', 'FROZEN', 'METHODS', 'WORDS', 'DEVELOPMENT', 'LABELLED', 'COMMAND',
-           'Reviews', 'short_reviews', 'labelled_rows', 'every_choice', 'train_and_score', 'run_planted']
+           'Reviews', 'short_reviews', 'labelled_rows', 'every_choice', 'train_and_score', 'chose_well', 'run_planted']
 
-# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #de6c78a8
-from collections.abc import Iterable, Sequence
+# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #f22b77df
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import product
@@ -100,6 +100,11 @@ def train_and_score(
         }
         for name, own in scored.items()
     }
+
+# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #8052009b
+def chose_well(rates: Mapping[str, float]) -> bool:
+    "Whether these keep rates keep the helpful word and replace the harmful one."
+    return rates[HELPFUL] > 0.9 and rates[HARMFUL] < 0.1
 
 # %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #1b9221d0
 COMMAND = "papermill nbs/benchmarks/planted_word.ipynb run.ipynb -p data_dir DATA -p out RECORDS"
