@@ -14,7 +14,6 @@ from acat_ascm.data.tasks import TASKS
 from acat_ascm.experiments.benchmarks import trial_runs
 from acat_ascm.experiments.benchmarks.trial_rows import Trial
 from acat_ascm.experiments.papers import ascm
-from acat_ascm.experiments.papers.grid import grid
 from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.results import Results
@@ -30,8 +29,7 @@ REQUEST = Request("ag_news", "ascm+sl", 10, 0, "any")
 
 def filled():
     "How many of the stored records fill a cell of the cpu scale."
-    by_key = Results("cpu", STORED).by_key
-    return sum(len(by_key[run.key()]) for run in grid(["claims"], "cpu"))
+    return len(Results("cpu", STORED).used("claims"))
 
 
 def test_records_of_format_1_fill_their_cells_until_a_preset_or_a_pattern_changes(monkeypatch):

@@ -16,6 +16,7 @@ from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
 from acat_ascm.experiments.papers.claims import Claim, claims_table, paired_differences
 from acat_ascm.experiments.papers.layouts import REPORTS, Cell, cells, published
 from acat_ascm.experiments.papers.protocol import Request
+from acat_ascm.experiments.papers.report_files import differences
 from acat_ascm.experiments.papers.reproduce import grid, survey
 from acat_ascm.experiments.papers.results import Results, score_table, word_table
 from acat_ascm.experiments.papers.scales import SCALES
@@ -91,6 +92,15 @@ def test_acats_cell_is_the_pattern_that_was_better_on_held_out_rows(tmp_path, mo
     assert Results("paper", tmp_path).scores(cell, "accuracy").tolist() == [60] * 3
     monkeypatch.setattr(superglue, "VERSION", superglue.VERSION + 1)
     assert Results("paper", tmp_path).records(cell) == []
+
+
+def test_a_run_on_all_the_rows_stands_in_for_one_on_equal_rows_and_the_note_says_so(tmp_path):
+    run = SCALES["cpu"].runs(cell := Cell("p-tuning", task="CB"))[0]
+    for made, accuracy, noted in ((run.on_all_rows(), 0.75, True), (run, 0.5, False)):
+        invent(tmp_path, made, {"accuracy": accuracy}, held_out=[1])
+        results = Results("cpu", tmp_path)
+        assert results.scores(cell, "accuracy").tolist() == [100 * accuracy]
+        assert ("more rows than aCat" in differences(results, "acat_table_1")) == noted
 
 
 def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):

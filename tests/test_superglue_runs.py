@@ -5,8 +5,11 @@ import papermill
 import pytest
 import yaml
 
+from acat_ascm.core.classifier import Classifier
+from acat_ascm.core.settings import override
 from acat_ascm.data.superglue import SUPERGLUE
 from acat_ascm.experiments.papers import superglue
+from acat_ascm.experiments.papers.grid import grid
 from acat_ascm.experiments.papers.smoke import make_smoke_data
 from acat_ascm.experiments.papers.superglue import METHODS, PROMPTED, run_superglue
 from acat_ascm.experiments.runner.predictions import row_scores
@@ -89,3 +92,23 @@ def test_a_records_command_makes_the_same_record_under_papermill(smoke, tmp_path
     papermill.execute_notebook(Path(__file__).parent.parent / notebook, None, parameters, progress_bar=False)
     [again] = read_records(tmp_path / "second")
     assert (again["run"], again["results"]) == (record["run"], record["results"])
+
+
+@pytest.mark.parametrize("scale", ["cpu", "paper"])
+def test_the_grid_trains_every_method_on_the_same_rows_of_cb(scale, backbone, monkeypatch):
+    train = [{"premise": f"soup {n}", "hypothesis": "rice"} for n in range(250)], [n % 3 for n in range(250)]
+    seen, training_set = {}, Classifier.training_set
+
+    def spy(model, rows, labels, rng):
+        seen[str(run)] = tuple(row["premise"] for row in rows)  # stage 1's rows are the last to be asked for
+        return training_set(model, rows, labels, rng)
+
+    monkeypatch.setattr(Classifier, "training_set", spy)
+    for run in grid(["acat_table_1", "acat_table_2"], scale):
+        given = run.parameters
+        if (given["task"], given["seed"], given["pattern"]) == ("CB", 0, 1):
+            settings = override(superglue.paper_settings("CB", given["method"]), given["changes"] | {"epochs": 0})
+            model = superglue.build(backbone, "CB", given["method"], 1, settings)
+            superglue.train_and_score(model, "CB", train, (train[0][:3], train[1][:3]), settings, 0)
+    [rows] = set(seen.values())
+    assert len(seen) == 8 and len(rows) == 193

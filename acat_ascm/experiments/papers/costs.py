@@ -72,7 +72,7 @@ def _variant(request: Request, settings: ASCMSettings, n_models: int, pool: int,
         yield _reading(n_models * (1 + rounds) * (pool + min(500, test)) + test)
         yield Passes(2 * distillation_steps(pool, settings), tuning.batch_size, trains=True)  # the labels go apart
 
-# %% ../../../nbs/experiments/papers/costs.ipynb #4112c72d
+# %% ../../../nbs/experiments/papers/costs.ipynb #91b09b66
 def _comparison(request: Request, settings: Budget, n_pairs: int, pool: int, test: int) -> Iterator[Passes]:
     batch = min(settings.batch_size, request.n_labelled)
     yield _reading(test * (n_pairs if request.method == "unsupervised" else 1))
@@ -98,7 +98,8 @@ def _acat(task: str, method: str, settings: Settings) -> Iterator[Passes]:
     yield Passes(steps, settings.batch_size, trains=True)
     yield _reading(settings.epochs * rows * settings.held_out + test)
     if method == "acat":  # the corrector's rewards
-        yield Passes(steps / settings.period * (1 + settings.repeats), settings.agent_batches * settings.batch_size)
+        rewards = steps / settings.period * (1 + settings.repeats) + settings.head_start
+        yield Passes(rewards, settings.agent_batches * settings.batch_size)
 
 # %% ../../../nbs/experiments/papers/costs.ipynb #1e259462
 def _samples(request: Request) -> tuple[int, int]:

@@ -13,13 +13,13 @@ from importlib.resources import files
 
 import pandas as pd
 
-# %% ../../../nbs/experiments/papers/layouts.ipynb #ce05d86c
+# %% ../../../nbs/experiments/papers/layouts.ipynb #a3efeee2
 @dataclass(frozen=True)
 class Cell:
     "What is to be measured."
 
     method: str
-    variant: tuple[str, ...] = ()  # ASCM's source of synonyms, or aCat's agents and state
+    variant: tuple[str, ...] = ()  # ASCM's source of synonyms, or aCat's agents, state and "repaired"
     task: str = ""
     labels: int | None = None  # None is SuperGLUE's whole training set
     base: bool = False  # on roberta-base at every scale
@@ -60,7 +60,7 @@ def _words(tasks: Sequence[str]) -> Table:
 def _predicted(tasks: Sequence[str]) -> Table:
     return _ascm([10], {"predicted": PET}, "words", tasks)
 
-# %% ../../../nbs/experiments/papers/layouts.ipynb #2197620e
+# %% ../../../nbs/experiments/papers/layouts.ipynb #5b49441e
 GLUE = {
     **{"BoolQ": ("BoolQ", "accuracy"), "CB": ("CB", "accuracy"), "CB F1": ("CB", "f1"), "WiC": ("WiC", "accuracy")},
     **{"RTE": ("RTE", "accuracy"), "MultiRC EM": ("MultiRC", "em"), "MultiRC F1a": ("MultiRC", "f1a")},
@@ -69,6 +69,7 @@ GLUE = {
 ACAT = {
     "aCat, multi-agent": Cell("acat", ("multi", "mask+anchor")),
     "aCat, single agent": Cell("acat", ("single", "mask+anchor")),
+    "aCat, repaired": Cell("acat", ("multi", "mask+anchor", "repaired")),  # ours, and not in the paper
 }
 
 

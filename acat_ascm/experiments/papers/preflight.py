@@ -63,11 +63,11 @@ def downloads(runs: Sequence[Run], data_dir: str | None) -> dict[str, Callable[[
     "A check for each thing that `runs` read. A smoke run makes its own."
     return dict(need for run in runs if run.parameters["model"] for need in _needs(run, data_dir))
 
-# %% ../../../nbs/experiments/papers/preflight.ipynb #f0f3c81e
+# %% ../../../nbs/experiments/papers/preflight.ipynb #64a578f6
 def _traits(run: Run) -> set[tuple]:
     given, method = run.parameters, run.parameters["method"]
     if run.notebook == "run_acat":
-        design = given["changes"].get("agents"), given["changes"].get("state")
+        design = map(given["changes"].get, ("agents", "state", "head_start"))
         network = method if method == "acat" or method not in PROMPTED else "acat"
         return {(method, *design), (given["task"], network, given["pattern"])}
     verbalized = method in ("baseline", "unsupervised", "pet", "ipet")  # whose words must each be one token
@@ -88,7 +88,7 @@ def representatives(runs: Sequence[Run]) -> list[Run]:
             seen |= new
     return kept
 
-# %% ../../../nbs/experiments/papers/preflight.ipynb #2c7f4655
+# %% ../../../nbs/experiments/papers/preflight.ipynb #f633f3bb
 SHORT = {"steps": 2, "few_steps": 2, "stair_steps": 2, "distil_steps": 2, "distil_epochs": 99, "repeats": 1}
 
 
@@ -96,6 +96,7 @@ def shortened(run: Run) -> Run:
     given, method = run.parameters, run.parameters["method"]
     if run.notebook == "run_acat":
         changes = given["changes"] | {"max_steps": 2, "period": 1, "repeats": 1}
+        changes |= {"head_start": 2} if "head_start" in changes else {}
         return Run(run.notebook, given | {"changes": changes, "max_rows": 64})
     short = SHORT | {"rounds": int(method != "pet")} | ({} if method == "synonyms" else {"synonym_epochs": 1})
     short |= {"distil_steps": FRESH_STEPS} if method == "ascm+sl" else {}

@@ -17,7 +17,7 @@ from .layouts import cells
 from .results import Results
 from .scales import SCALES
 
-# %% ../../../nbs/experiments/papers/report_files.ipynb #737fc2a9
+# %% ../../../nbs/experiments/papers/report_files.ipynb #a8edf44c
 def _settings(settings: dict) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
@@ -45,6 +45,9 @@ def differences(results: Results, report: str) -> str:
     if results.scale == "cpu" and any(cell.labels is None for cell in wanted):
         changed = "; ".join(f"{task}, {_settings(dict(own))}" for task, own in scale.glue.items())
         lines.append(f"aCat runs with its first pattern alone, and trains less than in its paper: {changed}.")
+    compared = [own["run"] for own in used if own["run"]["kind"] == "superglue" and own["run"]["method"] != "acat"]
+    if unequal := sum("set_aside" not in run["settings"] for run in compared):
+        lines.append(f"Runs of other methods that trained on more rows than aCat, having set none aside: {unequal}.")
     machines = sorted({f"{r['hardware']['gpu'] or r['hardware']['cpu']} ({r['hardware']['precision']})" for r in used})
     return " ".join([*lines, f"Runs used: {len(used)}, on {' and '.join(machines)}." if used else "Nothing has run."])
 

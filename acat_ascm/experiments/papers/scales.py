@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['SMOKE_CELLS', 'CPU_CELLS', 'LARGE', 'BASE', 'BERT', 'SCALES', 'Run', 'record_key', 'Scale']
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #05416779
+# %% ../../../nbs/experiments/papers/scales.ipynb #234e0417
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ...acat.settings import REPAIRS
 from ...ascm.settings import Follow
 from ...core.settings import flat
 from .ascm import PRESETS, ascm_data, describe_ascm, followed
 from .layouts import NAMES, Cell
 from .protocol import Request
-from .superglue import PROMPTED, describe_superglue, superglue_data
+from .superglue import PROMPTED, TABLE_B2, describe_superglue, superglue_data
 from ..runner.records import fingerprint, run_key
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #72cab21b
+# %% ../../../nbs/experiments/papers/scales.ipynb #e35570b7
 @dataclass(frozen=True)
 class Run:
     "One execution of a run notebook."
@@ -31,6 +32,7 @@ class Run:
         given = self.parameters
         if self.notebook == "run_acat":
             design = [given["changes"][name] for name in ("agents", "state") if name in given["changes"]]
+            design += ["repaired"] * ("head_start" in given["changes"])
             parts = [*design, f"pattern{given['pattern']}"]
         else:
             sources = given["changes"].get("combine") or given["synonyms"][0].replace("word2vec", "")
@@ -43,6 +45,11 @@ class Run:
         if self.notebook == "run_acat":
             return run_key(describe_superglue(**self.parameters))
         return run_key(describe_ascm(Request(**self.parameters)))
+
+    def on_all_rows(self) -> "Run":
+        "The same run, but with no rows set aside to match aCat's."
+        changes = {name: value for name, value in self.parameters["changes"].items() if name != "set_aside"}
+        return Run(self.notebook, self.parameters | {"changes": changes})
 
     def reads(self) -> tuple:
         "The same for runs that read the same data."
@@ -61,7 +68,7 @@ class Run:
 def record_key(record: dict[str, Any]) -> str:
     return run_key(record["run"], "data")
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #6ad3372a
+# %% ../../../nbs/experiments/papers/scales.ipynb #b389357d
 @dataclass(frozen=True)
 class Scale:
     "Models, seeds and budgets."
@@ -102,6 +109,10 @@ class Scale:
         design = dict(zip(("agents", "state"), cell.variant))
         changes = {name: value for name, value in design.items() if value not in ("single", "mask+anchor")}
         changes |= {k: v for k, v in self.glue.get(cell.task, {}).items() if k == "epochs" or cell.method == "acat"}
+        if "repaired" in cell.variant:
+            changes |= REPAIRS
+        if cell.method != "acat":
+            changes["set_aside"] = TABLE_B2[cell.task].agent_batches * TABLE_B2[cell.task].batch_size
         parameters = {"task": cell.task, "method": cell.method, "pattern": pattern, "seed": seed}
         return Run("run_acat", parameters | {"model": self.models["bert"], "changes": changes})
 
@@ -115,6 +126,7 @@ def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell
 _ALL, _ACAT = " ".join(NAMES), "acat:single:mask+anchor"
 _COMPARED, _SOURCES = "supervised pet ipet uda mixtext", "ascm:cbow ascm:skip-gram ascm:union ascm:intersection"
 _DESIGNS = "acat:multi:mask+anchor acat:single:anchor acat:single:cls+anchor"
+_REPAIRED = "acat:multi:mask+anchor:repaired"
 SMOKE_CELLS = {
     **_each("synonyms", _ALL, 0, 1),
     **_each("ascm+pet", _ALL, 10, 1),
@@ -122,12 +134,13 @@ SMOKE_CELLS = {
     **_each("unsupervised ipet", "ag_news", 0, 1),
     **_each("ascm:manual", "mnli", 10, 1),
     **_each(f"{_ACAT} p-tuning random-anchors no-anchors fine-tuning p-tuning-v2 {_DESIGNS}", "CB", None, 1),
+    **_each(_REPAIRED, "CB", None, 1),
 }
 CPU_CELLS = {
     **_each("synonyms", _ALL, 0, 1),
     **_each("ascm+pet no-si", _ALL, 10, 3),
     **_each("ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
-    **_each(f"{_ACAT} p-tuning random-anchors", "CB", None, 3),
+    **_each(f"{_ACAT} {_REPAIRED} p-tuning random-anchors", "CB", None, 3),
     **_each(_ACAT, "COPA", None, 2),
     **_each("baseline no-scm supervised", _ALL, 10, 3),
     **_each("unsupervised", _ALL, 0, 1),

@@ -6,7 +6,7 @@
 __all__ = ['TABLE_B2', 'PREFIXES', 'PROMPTED', 'METHODS', 'Data', 'VERSION', 'UNUSED', 'paper_settings', 'build',
            'train_and_score', 'describe_superglue', 'superglue_data', 'run_superglue', 'better_pattern']
 
-# %% ../../../nbs/experiments/papers/superglue.ipynb #7af66d9d
+# %% ../../../nbs/experiments/papers/superglue.ipynb #c4e7ae17
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from ...acat.anchors import keep_rates
 from ...acat.answers import ChoiceACat, SpanACat, VerbalizedACat
 from ...acat.model import ACat, Anchors
 from ...acat.settings import Settings
-from ...acat.stages import fit_acat
+from ...acat.stages import fit_acat, stage_rows
 from ...baselines.multiple_choice import MultipleChoice
 from ...baselines.prefix import PrefixClassifier
 from ...core.backbone import Backbone
@@ -95,7 +95,7 @@ def build(backbone: Backbone, name: str, method: str, pattern: int, settings: Se
         model = PrefixClassifier(backbone, task.plain, outputs, settings.max_length, PREFIXES[name][0], name == "WiC")
     return MultipleChoice(model) if name == "COPA" else model
 
-# %% ../../../nbs/experiments/papers/superglue.ipynb #901c4450
+# %% ../../../nbs/experiments/papers/superglue.ipynb #508dde73
 Data = tuple[list[Row], list[int]]
 
 
@@ -124,7 +124,10 @@ def train_and_score(
     if isinstance(model, ACat):
         epochs = fit_acat(model, *_subset(train, kept), settings, rng, judge)
     else:
-        epochs = supervise(model, *model.training_set(*_subset(train, kept), rng), settings, rng, judge)
+        data = _subset(train, kept)
+        if settings.set_aside:
+            data = _subset(data, stage_rows(model, data[1], settings, rng)[0])
+        epochs = supervise(model, *model.training_set(*data, rng), settings, rng, judge)
     rates = keep_rates(model, validation[0]).to_dict("list") if isinstance(model, ACat) else None
     rows = {"training": len(kept), "held_out": len(held), "validation": len(validation[0])}
     return {**_validated(model, task, *validation), "held_out": epochs, "keep_rates": rates, "rows": rows}
