@@ -125,7 +125,7 @@ def test_a_pickle_carries_the_layers_that_trained_and_no_frozen_backbone(estimat
     if estimator is ASCMClassifier:
         options = {"embedder": large, "effort": "tuned", "settings": {"embedder_layers": 1, "embedder_steps": 1}}
     else:
-        options = {"settings": {"layers": 1, "epochs": 1}}
+        options = {"settings": {"layers": 1, "epochs": 1, "agent_width": 16}}  # agents in scale with this backbone
     saved = estimator(large, **options, verbose=False).fit(TEXTS, LABELS)
     assert len(pickled := pickle.dumps(saved)) < (tmp_path / "model.safetensors").stat().st_size / 3
     assert (pickle.loads(pickled).predict_proba(TEXTS) == saved.predict_proba(TEXTS)).all()

@@ -106,7 +106,7 @@ def chose_well(rates: Mapping[str, float]) -> bool:
     "Whether these keep rates keep the helpful word and replace the harmful one."
     return rates[HELPFUL] > 0.9 and rates[HARMFUL] < 0.1
 
-# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #1b9221d0
+# %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #6a5a2067
 COMMAND = "papermill nbs/benchmarks/planted_word.ipynb run.ipynb -p data_dir DATA -p out RECORDS"
 
 
@@ -114,8 +114,8 @@ def run_planted(model: str | Path, seeds: Iterable[int], data_dir: str | Path, o
     "Make every record that the folder `out` lacks."
     backbone, train, test = Backbone(model), short_reviews("train", data_dir), short_reviews("test", data_dir)
     scored = {"development": train.take(range(DEVELOPMENT)), "test": test}
-    shared = {"kind": "planted", "model": str(model), "pattern": PATTERN, "verbalizer": VERBALIZER, "task": "sst5"}
-    shared |= {"labelled": LABELLED, "data": fingerprint([asdict(train), asdict(test)])}
+    shared: dict[str, Any] = {"kind": "planted", "model": str(model), "pattern": PATTERN, "verbalizer": VERBALIZER}
+    shared |= {"task": "sst5", "labelled": LABELLED, "data": fingerprint([asdict(train), asdict(test)])}
     command = f"{COMMAND} -p model {model}"
     with backbone.caching():
         recorded(out, "choices", shared, command, partial(every_choice, backbone, scored["development"]))

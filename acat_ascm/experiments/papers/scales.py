@@ -68,7 +68,7 @@ class Run:
 def record_key(record: dict[str, Any]) -> str:
     return run_key(record["run"], "data")
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #b389357d
+# %% ../../../nbs/experiments/papers/scales.ipynb #4d4c9677
 @dataclass(frozen=True)
 class Scale:
     "Models, seeds and budgets."
@@ -107,7 +107,7 @@ class Scale:
 
     def _acat(self, cell: Cell, pattern: int, seed: int) -> Run:
         design = dict(zip(("agents", "state"), cell.variant))
-        changes = {name: value for name, value in design.items() if value not in ("single", "mask+anchor")}
+        changes: dict[str, Any] = {name: own for name, own in design.items() if own not in ("single", "mask+anchor")}
         changes |= {k: v for k, v in self.glue.get(cell.task, {}).items() if k == "epochs" or cell.method == "acat"}
         if "repaired" in cell.variant:
             changes |= REPAIRS
