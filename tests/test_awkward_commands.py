@@ -217,6 +217,7 @@ def test_a_sheets_empty_rows_join_no_pool_and_stdout_keeps_its_columns(run, aske
         ("evaluate model tickets.csv --overwrite", "there is no --report"),
         ("inspect tickets.csv --sheet new", "--sheet is for Excel files"),
         ("predict model a.xlsx --encoding cp1252", "--encoding is for text files"),
+        ("reproduce claims --scale smoke --data-dir . --dry-run", "reads no --data-dir"),
         ("train --class food --class sport --out other --label-column kind", "--label-column chooses"),
         ("train --class food --class sport --out other --text-column body", "--text-column chooses"),
     ],
@@ -231,7 +232,6 @@ def test_a_flag_with_nothing_to_do_gets_a_notice(command, cause, run, tiny):
     [
         ("inspect a.xlsx --sheet new", "no sheet 'new'"),
         ("train a.csv --label-column reason --out other --method acat --class rain --quiet", "'rain' has none"),
-        ("reproduce --scale smoke --data-dir .", "reads no --data-dir"),
         ("suggest model tickets.csv --count 0", "from 1 up"),
         ("suggest model tickets.csv --out sheet.parquet", "must end in"),
         ("suggest model tickets.csv --out tickets.csv --overwrite", "can't replace it"),

@@ -104,9 +104,9 @@ class Explanation:
         lines = "<br>".join([*map(escape, self._summary()), *fields.values(), key])
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}</div>'
 
-# %% ../../nbs/api/explanation.ipynb #991b79c6
+# %% ../../nbs/api/explanation.ipynb #7cadc348
 def explain(network: Classifier, row: Row, class_words: Words, classes: Sequence[Label]) -> Explanation:
     answer, parts = weigh_parts(network, row)
-    chosen = [classes[number] for number in np.flatnonzero(answer.chosen)]
+    chosen = [classes[number] for number in np.flatnonzero(answer.chosen).tolist()]
     fillers = gap_fillers(network, row, class_words, classes)
     return Explanation(chosen if answer.multilabel else chosen[0], float(answer.confidence[0]), fillers, parts)

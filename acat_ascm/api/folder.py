@@ -85,13 +85,14 @@ def write_folder(
         if write_more:
             write_more(folder, manifest)
 
-# %% ../../nbs/api/folder.ipynb #7074e599
+# %% ../../nbs/api/folder.ipynb #799fe35a
 @contextmanager
 def resumable(folder: Path, overwrite: bool) -> Iterator[Path | None]:
     "A cache folder that only an interrupted fit leaves behind, or None if another run has it."
     cache, fresh = folder / ".unfinished", not folder.exists()
     with ExitStack() as stack:
-        stack.callback(lambda: fresh and _remove_if_empty(folder))
+        if fresh:
+            stack.callback(_remove_if_empty, folder)
         try:
             stack.enter_context(locked(folder / ".unfinished.lock", wait=False))
         except TimeoutError as error:

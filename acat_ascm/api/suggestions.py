@@ -24,7 +24,7 @@ from ..fewshot.choosing import likeness, most_useful
 from ..fewshot.source import Block
 from ..fewshot.validation import HeldOut
 
-# %% ../../nbs/api/suggestions.ipynb #e4e99c69
+# %% ../../nbs/api/suggestions.ipynb #0b17dfca
 def digest(row: Row) -> str:
     return hashlib.sha256(ascii(sorted(row.items())).encode()).hexdigest()[:16]
 
@@ -34,12 +34,12 @@ def doubts(held_out: HeldOut, multilabel: bool) -> dict[str, list[Any]]:
     answers, truth = Answers.from_logits(held_out.logits, multilabel), held_out.truth
     lone = (truth & (truth.sum(0) == 1)).any(1)  # without its only row, a class has nothing to speak for it
     chosen, confidence, found = answers.chosen, answers.confidence, {}
-    for index in np.flatnonzero(~answers.right(truth) & ~lone):
+    for index in np.flatnonzero(~answers.right(truth) & ~lone).tolist():
         numbers = np.flatnonzero(chosen[index]).tolist()
         found[digest(held_out.rows[index])] = [numbers if multilabel else numbers[0], float(confidence[index])]
     return found
 
-# %% ../../nbs/api/suggestions.ipynb #8d37db37
+# %% ../../nbs/api/suggestions.ipynb #a9ac7e34
 SAMPLE = 3000  # texts: their likenesses take 70 MB
 
 
@@ -70,7 +70,7 @@ def suggestions(
         return pd.DataFrame(columns=columns).astype({"row": int, "confidence": float})
 
     answers, states, blocks = _read(network, [rows[row] for row in table["row"]])
-    verdicts = list(zip(map(np.flatnonzero, answers.chosen), answers.confidence))
+    verdicts: list[Sequence[Any]] = list(zip(map(np.flatnonzero, answers.chosen), answers.confidence))
     verdicts[: len(known)] = [doubted.get(key, own) for key, own in zip(known["digest"], verdicts)]
     table["prediction"] = pd.Series([np.ravel(numbers).tolist() for numbers, _ in verdicts], dtype=object)
     table["confidence"] = [confidence for _, confidence in verdicts]

@@ -15,7 +15,7 @@ from .inputs import load_model, model_fields, model_rows
 from ..core.messages import say
 from ..data.readers import InputFile, read_table
 
-# %% ../../nbs/cli/export.ipynb #59904c41
+# %% ../../nbs/cli/export.ipynb #c76f221c
 def export(
     folder: Path,
     out: Path,
@@ -32,7 +32,9 @@ def export(
     check_export(out, format, overwrite, bool(unlabeled), bool(student or settings), precision)
     if unlabeled:
         pool = model_rows(read_table(unlabeled), fields, text_column)
-    classifier = load_model(folder, **options | ({"precision": "fp32"} if format == "onnx" else {}))
+    if format == "onnx":
+        options["precision"] = "fp32"
+    classifier = load_model(folder, **options)
     classifier.export(
         out, format, unlabeled=pool, student=student, settings=settings, precision=precision, overwrite=overwrite
     )

@@ -47,7 +47,7 @@ def _described(*sources: Mapping[str, str | None]) -> dict[str, str | None]:
         classes |= {label: words or classes.get(label) for label, words in source.items()}
     return classes
 
-# %% ../../nbs/cli/train.ipynb #c187df70
+# %% ../../nbs/cli/train.ipynb #84a88938
 def train(
     files: Sequence[InputFile],
     out: Path,
@@ -75,9 +75,10 @@ def train(
         flag = "--label-column" if label_column_name else "--text-column"
         say(f"{flag} chooses a column of FILE, and no FILE is given.")
     fields = list(dict.fromkeys(field for pattern in patterns for field in parse_pattern(pattern).fields))
+    known, several = list(classes), "multilabel" in arguments
     if "other" in arguments:
         arguments["other"] = spelt(arguments["other"])
-    known, several = [*classes, *[arguments.get("other")] * ("other" in arguments)], "multilabel" in arguments
+        known.append(arguments["other"])
     found = read_training_set(files, unlabeled, fields, text_column, label_column_name, known, several)
     rows, labels = (ChosenRows(found.rows), found.labels) if files else (None, None)
 

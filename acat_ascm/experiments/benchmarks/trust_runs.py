@@ -126,7 +126,7 @@ def one_draw(bench: Bench, seed: int) -> dict[str, Any]:
         estimates[name] = held_out_estimate(bench.held_out(rows, bench.truth[rows]), False, "the model")
     return {"scores": found, "estimates": estimates, "found": _wrong_labels_found(bench, ends["at random"][0], rng)}
 
-# %% ../../../nbs/experiments/benchmarks/trust_runs.ipynb #e24fbb0f
+# %% ../../../nbs/experiments/benchmarks/trust_runs.ipynb #47177e91
 TARGETS = (0.8, 0.9, 0.95)
 
 
@@ -143,7 +143,7 @@ def _promises(classifier: ASCMClassifier, table: pd.DataFrame) -> dict[str, Any]
 
 
 def _measure(rows: SuiteRows, precision: str, cache: str | Path | None) -> dict[str, Any]:
-    draws = []
+    draws: list[dict[str, Any]] = []
 
     def every_draw(evidence: Sequence[Evidence], settings: FusionSettings, scale: Any, needed: Any) -> Any:
         truth = np.r_[evidence[0].labels, rows.pool["label"].map(rows.classes.index)]
