@@ -14,7 +14,7 @@ from nbconvert import MarkdownExporter
 from nbconvert.preprocessors import ClearOutputPreprocessor
 
 ROOT = Path(__file__).resolve().parent.parent
-FIGURE = "nbs/accuracy-and-cost.png"
+FIGURE = "nbs/accuracy.png"
 
 
 def ship_notebooks(root: Path) -> None:
@@ -27,8 +27,8 @@ def ship_notebooks(root: Path) -> None:
 
 
 def draw_readme_figure(root: Path) -> None:
-    "The README's picture is the one that the peers' page shows."
-    cells = nbformat.read(root / "nbs/benchmarks/peers.ipynb", 4).cells
+    "The README's picture is the first that the suite's page shows."
+    cells = nbformat.read(root / "nbs/benchmarks/suite.ipynb", 4).cells
     shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
     (root / FIGURE).write_bytes(base64.b64decode(next(own["image/png"] for own in shown if "image/png" in own)))
 
