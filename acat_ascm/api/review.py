@@ -54,7 +54,7 @@ def review_curve(held_out: Answers, right: np.ndarray, weights: np.ndarray, pool
     }
     return {name: values.tolist() for name, values in curve.items()}
 
-# %% ../../nbs/api/review.ipynb #fad79439
+# %% ../../nbs/api/review.ipynb #54131591
 MISTAKES_TO_EXPECT = 3
 
 
@@ -74,8 +74,8 @@ def promise(curve: Mapping[str, Sequence[float]] | None, accuracy: float) -> Pro
         best = f"even its surest rows are about {max(curve['accuracy']):.0%} right"
         say(f"This model can't promise {wanted}, since {best}: every row is marked for review.")
         return Promise(np.inf, backed=False)
-    threshold, share, rows = (curve[name][enough[-1]] for name in ("confidence", "share", "rows"))
-    say(f"Rows with a confidence of {threshold:.3f} or more should be about {wanted} right: some {share:.0%} of them.")
+    threshold, rows = (curve[name][enough[-1]] for name in ("confidence", "rows"))
+    say(f"Rows with a confidence of {threshold:.3f} or more should be about {wanted} right.")
     if rows < (needed := round(MISTAKES_TO_EXPECT / (1 - accuracy))):
         say(f"The labels are too few to promise that. It takes {needed} labelled rows that sure, and there are {rows}.")
     return Promise(threshold, backed=rows >= needed)

@@ -49,7 +49,7 @@ def _gated(model: Fused, watcher: SentenceSource, found: Prototypes, place: int)
     gated.scale = model.scale
     return gated
 
-# %% ../../nbs/fewshot/decisions.ipynb #2bc1b1a5
+# %% ../../nbs/fewshot/decisions.ipynb #d8b6cd09
 def fit_with_other(
     problem: Problem,
     other: Other,
@@ -72,7 +72,7 @@ def fit_with_other(
     line, steepness = threshold(to_classes, to_rivals), GATE_PRIORS.steepness / (to_classes.std() + 0.01)
     inside = of_pool[0] >= np.maximum(line, of_pool[1])
     if not inside.all():
-        say(f"Texts of the pool that fit no class, and so teach none: {np.sum(~inside)}.")
+        say(f"Texts of the pool that fit no class, and are set aside: {np.sum(~inside)}.")
 
     kept = replace(examples, pool=[row for row, own in zip(examples.pool, inside) if own])
     fitted = fit_fewshot(replace(problem, examples=kept), backbone, rng, patterns, thesauri, others)
