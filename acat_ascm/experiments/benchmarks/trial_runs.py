@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VERSION', 'regression_accuracy', 'method_settings', 'run_trial', 'trial_table']
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #98fecfb7
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #f9443edc
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -29,14 +30,12 @@ from .trial_rows import Rows, Trial, trial_rows, trial_scores
 from ..runner.records import fingerprint, read_records, recorded, run_key
 from ...fewshot.efforts import EFFORTS
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #2ea01917
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #d5ef5aaa
 def regression_accuracy(network: Classifier, rows: Rows) -> float:
     "The accuracy of logistic regression on the states that `network`'s head reads."
     fields = network.template.pattern.fields
     known, new = (network.states(network.prompts(as_rows(table, fields))) for table in (rows.labelled, rows.scored))
-    regression = LogisticRegressionCV(
-        Cs=np.logspace(-3, 0, 4), cv=3, l1_ratios=(0,), scoring="accuracy", max_iter=500, use_legacy_attributes=False
-    )
+    regression = GridSearchCV(LogisticRegression(max_iter=500), {"C": np.logspace(-3, 0, 4)}, cv=3)
     fitted = make_pipeline(StandardScaler(), regression).fit(known, rows.labelled["label"])
     return fitted.score(new, rows.scored["label"], sample_weight=rows.weights)
 
