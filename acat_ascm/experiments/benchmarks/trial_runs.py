@@ -30,14 +30,14 @@ from .trial_rows import Rows, Trial, trial_rows, trial_scores
 from ..runner.records import fingerprint, read_records, recorded, run_key
 from ...fewshot.efforts import EFFORTS
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #d5ef5aaa
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #c0e75af6
 def regression_accuracy(network: Classifier, rows: Rows) -> float:
     "The accuracy of logistic regression on the states that `network`'s head reads."
     fields = network.template.pattern.fields
     known, new = (network.states(network.prompts(as_rows(table, fields))) for table in (rows.labelled, rows.scored))
     regression = GridSearchCV(LogisticRegression(max_iter=500), {"C": np.logspace(-3, 0, 4)}, cv=3)
     fitted = make_pipeline(StandardScaler(), regression).fit(known, rows.labelled["label"])
-    return fitted.score(new, rows.scored["label"], sample_weight=rows.weights)
+    return float(np.average(fitted.predict(new) == rows.scored["label"], weights=rows.weights))
 
 # %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #c59b721b
 def _ours(trial: Trial, rows: Rows, model: str, cache: str | Path | None) -> dict[str, Any]:
