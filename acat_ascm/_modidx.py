@@ -1003,6 +1003,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'acat_ascm.data.rows.as_labels': ('data/rows.html#as_labels', 'acat_ascm/data/rows.py'),
                                      'acat_ascm.data.rows.as_rows': ('data/rows.html#as_rows', 'acat_ascm/data/rows.py'),
                                      'acat_ascm.data.rows.copy_numbers': ('data/rows.html#copy_numbers', 'acat_ascm/data/rows.py'),
+                                     'acat_ascm.data.rows.copy_weights': ('data/rows.html#copy_weights', 'acat_ascm/data/rows.py'),
                                      'acat_ascm.data.rows.distinct': ('data/rows.html#distinct', 'acat_ascm/data/rows.py'),
                                      'acat_ascm.data.rows.is_blank': ('data/rows.html#is_blank', 'acat_ascm/data/rows.py'),
                                      'acat_ascm.data.rows.is_missing': ('data/rows.html#is_missing', 'acat_ascm/data/rows.py'),

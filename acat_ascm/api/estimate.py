@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['estimate', 'row_weights', 'held_out_estimate']
 
-# %% ../../nbs/api/estimate.ipynb #b1862505
+# %% ../../nbs/api/estimate.ipynb #d36b6e24
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from .answers import Answers
 from .evaluation import micro_f1
 from .review import LEAST_POOL
 from ..core.messages import say
-from ..data.rows import copy_numbers
+from ..data.rows import copy_weights
 from ..fewshot.validation import HeldOut
 
 # %% ../../nbs/api/estimate.ipynb #87441104
@@ -36,7 +36,7 @@ def row_weights(held_out: HeldOut, multilabel: bool) -> np.ndarray:
     weights = held_out.truth @ (shares / np.maximum(held_out.truth.sum(0), 1))
     return weights / weights.mean()
 
-# %% ../../nbs/api/estimate.ipynb #73f4e581
+# %% ../../nbs/api/estimate.ipynb #7369bfe1
 def _caveat(held_out: HeldOut, multilabel: bool, found: dict[str, Any]) -> str | None:
     if len(held_out.pool_logits) < LEAST_POOL:
         return None
@@ -56,8 +56,7 @@ def _caveat(held_out: HeldOut, multilabel: bool, found: dict[str, Any]) -> str |
 
 def held_out_estimate(held_out: HeldOut, multilabel: bool, of: str) -> dict[str, Any]:
     "Say the estimate of a fit, and return it. Copies of a text count as one row."
-    answers, copies = Answers.from_logits(held_out.logits, multilabel), copy_numbers(held_out.rows)
-    once = 1 / np.bincount(copies)[copies]
+    answers, once = Answers.from_logits(held_out.logits, multilabel), copy_weights(held_out.rows)
     found = estimate(round(once @ answers.right(held_out.truth)), round(once.sum()), of)
     if multilabel:
         found["micro_f1"] = micro_f1(held_out.truth, answers.chosen)

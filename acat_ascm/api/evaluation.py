@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Truth', 'scored_rows', 'check_report', 'Marked', 'micro_f1', 'scores', 'compare']
 
-# %% ../../nbs/api/evaluation.ipynb #725950a5
+# %% ../../nbs/api/evaluation.ipynb #55ebe5bc
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from .answers import Answers
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
 from ..data.label_sets import indicators
-from ..data.rows import copy_numbers, is_blank
+from ..data.rows import copy_weights, is_blank
 
 Truth = Sequence[Sequence[str]]  # each row's labels
 
@@ -122,11 +122,10 @@ def scores(marked: Marked) -> dict[str, Any]:
         found["other"] = {name: float(own.mean()) if len(own) else None for name, own in shares.items()}
     return found
 
-# %% ../../nbs/api/evaluation.ipynb #2eaf825f
+# %% ../../nbs/api/evaluation.ipynb #39e69284
 def compare(new: Marked, old: Marked, rows: Sequence[Row], numbers: Sequence[int]) -> dict[str, Any]:
     "`numbers` are the places that the `rows` had in the input."
-    copies, now, before = copy_numbers(rows), new.right, old.right
-    weights = 1 / np.bincount(copies)[copies]
+    weights, now, before = copy_weights(rows), new.right, old.right
     b, c, n = weights @ (now & ~before), weights @ (before & ~now), weights.sum()
     p, q = (b + 1) / (n + 2), (c + 1) / (n + 2)
     low, high = np.clip(p - q + np.array([-1.96, 1.96]) * np.sqrt((p + q - (p - q) ** 2) / (n + 2)), -1, 1).tolist()

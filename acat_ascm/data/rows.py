@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_CHARACTERS', 'MAX_CLASSES', 'Label', 'is_missing', 'as_items', 'ChosenRows', 'as_rows', 'label_names',
-           'as_labels', 'Examples', 'is_blank', 'as_examples', 'copy_numbers', 'distinct']
+           'as_labels', 'Examples', 'is_blank', 'as_examples', 'copy_numbers', 'copy_weights', 'distinct']
 
 # %% ../../nbs/data/rows.ipynb #47ba5f14
 from collections.abc import Iterable, Mapping, Sequence
@@ -137,12 +137,18 @@ def as_examples(rows: list[Row], labels: list[Label | None], pool: list[Row], na
     unlabelled = [row for row, label in kept if label is None]
     return Examples(classes, [row for row, _ in labelled], [label for _, label in labelled], unlabelled)
 
-# %% ../../nbs/data/rows.ipynb #6353fa8f
+# %% ../../nbs/data/rows.ipynb #305d7a90
 def copy_numbers(rows: Sequence[Row]) -> np.ndarray:
     "For each row, the number of the first row that has the same text."
     first: dict[tuple[str, ...], int] = {}
     texts = (tuple(" ".join(text.casefold().split()) for text in row.values()) for row in rows)
     return np.array([first.setdefault(text, number) for number, text in enumerate(texts)], int)
+
+
+def copy_weights(rows: Sequence[Row]) -> np.ndarray:
+    "A weight for each row, with which all the copies of a text count as one."
+    copies = copy_numbers(rows)
+    return 1 / np.bincount(copies)[copies]
 
 
 def distinct(rows: Sequence[Row], labels: Sequence[Any]) -> list[int]:
