@@ -89,3 +89,20 @@ def test_pretrained_states_move_far_less_than_texts_differ(name):
         template = backbone.template(parse_pattern("[ Category: {mask} ] {text}"), 64)
         states.append(Encoder(backbone, 0).mask_states(template([{"text": text} for text in texts])))
     assert 0 < (states[1] - states[0]).norm() / (states[0] - states[0].mean(0)).norm() < 0.25
+
+
+def test_a_trained_sentence_encoder_reads_in_int8_with_its_latest_weights(tiny):
+    backbone = Backbone(tiny, choose_compute("cpu", "int8"), headless=True)
+    prompts = backbone.template(parse_pattern("{text}", 0), 32)([{"text": text} for text in toy_texts(6)[0]])
+    encoder = Encoder(backbone, None)
+    optimiser, before = torch.optim.AdamW(encoder.parameters(), lr=0.02, fused=True), None
+    for _ in range(2):
+        exact = encoder.mean_states(prompts)
+        with torch.no_grad():
+            rounded = encoder.mean_states(prompts)
+        error = (rounded - exact).norm()
+        assert 0 < error < 0.05 * exact.norm() and (before is None or error < 0.2 * (exact - before).norm())
+        before = rounded
+        exact[:, 0].sum().backward()
+        optimiser.step()
+    assert not any("rounded" in name for name in encoder.state_dict())

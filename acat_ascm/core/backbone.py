@@ -48,7 +48,7 @@ def _converted(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
             module.to(dtype)
     return layers
 
-# %% ../../nbs/core/backbone.ipynb #4e33dbd8
+# %% ../../nbs/core/backbone.ipynb #af9e3761
 class Backbone:
     "A frozen encoder and its tokenizer, from the hub or a folder."
 
@@ -69,10 +69,13 @@ class Backbone:
         self.cache: StateCache | None = None
         self.layers = self.parts.layers.eval()
         if self.compute.precision == "int8":
-            sample = self.template(parse_pattern("{mask} {text}"), 128)([{"text": SAMPLE}])
-            self.layers = quantised(self.layers, lambda: self.states(sample, self.depth))
+            self.layers = quantised(self.layers, lambda: self.states(self.sample(), self.depth))
         elif self.compute.precision != "fp32":
             self.layers = _converted(self.layers, self.compute.dtype)
+
+    def sample(self) -> Prompts:
+        "The fixed prompt on which int8 measures each layer's input."
+        return self.template(parse_pattern("{mask} {text}"), 128)([{"text": SAMPLE}])
 
     def template(self, pattern: Pattern, max_length: int, truncation: Truncation = "longest") -> Template:
         "`pattern` for this tokenizer, within the length that this model can read."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Encoder', 'infer']
 
-# %% ../../nbs/core/encoder.ipynb #0345883f
+# %% ../../nbs/core/encoder.ipynb #91821968
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from .backbone import Backbone, run_layers
 from .batching import Batch, Place, Prompts, as_batch, by_length
 from .host import without_autocast
+from .int8 import Rounded
 from .messages import progress
 from .prompts import Prompt
 
-# %% ../../nbs/core/encoder.ipynb #e7a68641
+# %% ../../nbs/core/encoder.ipynb #eb620b2c
 class Encoder(nn.Module):
     "Hidden states from a backbone whose top `layers` are trainable copies."
 
@@ -31,6 +32,7 @@ class Encoder(nn.Module):
         names += ["words", "embeddings", "decoder"] if layers is None else []
         self.top = deepcopy(nn.ModuleList(parts.layers[self.frozen :]))
         self.copies = deepcopy(nn.ModuleDict({name: getattr(parts, name) for name in names}))  # tied weights stay tied
+        self.rounded = Rounded(self.top)
         self.requires_grad_(True).eval()
 
     def part(self, name: str) -> Any:
@@ -45,6 +47,7 @@ class Encoder(nn.Module):
         summary: bool = False,
         rewrite: Callable[[Tensor, Batch], Tensor] | None = None,
         prefixes: Tensor | None = None,
+        top: nn.ModuleList | None = None,  # to run in place of the trained layers
     ) -> Tensor:
         "The last hidden states at `place`, packed: `[tokens, width]`, and with `summary` twice as wide."
         backbone, batch = self.backbone, as_batch(prompts, self.backbone.compute.device)
@@ -56,7 +59,7 @@ class Encoder(nn.Module):
         else:
             words = self.part("words")(batch.ids)
             hidden = self.part("embeddings")(rewrite(words, batch) if rewrite else words, batch)
-        layers = [*backbone.layers[: self.frozen], *self.top][start:]
+        layers = [*backbone.layers[: self.frozen], *(top or self.top)][start:]
         with backbone.compute.autocast():
             hidden = run_layers(layers, hidden, batch, batch.select(place), summary, prefixes)
         return self._through("final_norm", hidden)
@@ -72,8 +75,12 @@ class Encoder(nn.Module):
 
     def mean_states(self, prompts: Prompts) -> Tensor:
         "`[prompts, width]`: the mean of each prompt's last states, which is how a sentence encoder describes a text."
-        batch = as_batch(prompts, self.backbone.compute.device)
-        return batch.layout.mean(self(batch, "all")) if len(self.top) else self.backbone.means(batch)
+        batch, top = as_batch(prompts, self.backbone.compute.device), self.top
+        if not top:
+            return self.backbone.means(batch)
+        if self.backbone.compute.precision == "int8" and not (self.training or torch.is_grad_enabled()):
+            top = self.rounded(lambda: self(self.backbone.sample(), "all", cached=False))
+        return batch.layout.mean(self(batch, "all", top=top))
 
     def vocabulary_logits(self, states: Tensor) -> Tensor:
         "The language model's score for every token, from transformed states."
