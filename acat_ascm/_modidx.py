@@ -1194,6 +1194,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                     'acat_ascm/experiments/benchmarks/trial_runs.py'),
                                                              'acat_ascm.experiments.benchmarks.trial_runs._peer': ( 'experiments/benchmarks/trial_runs.html#_peer',
                                                                                                                     'acat_ascm/experiments/benchmarks/trial_runs.py'),
+                                                             'acat_ascm.experiments.benchmarks.trial_runs._settings': ( 'experiments/benchmarks/trial_runs.html#_settings',
+                                                                                                                        'acat_ascm/experiments/benchmarks/trial_runs.py'),
                                                              'acat_ascm.experiments.benchmarks.trial_runs.method_settings': ( 'experiments/benchmarks/trial_runs.html#method_settings',
                                                                                                                               'acat_ascm/experiments/benchmarks/trial_runs.py'),
                                                              'acat_ascm.experiments.benchmarks.trial_runs.regression_accuracy': ( 'experiments/benchmarks/trial_runs.html#regression_accuracy',

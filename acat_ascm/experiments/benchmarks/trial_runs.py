@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VERSION', 'regression_accuracy', 'method_settings', 'run_trial', 'trial_table']
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #f9443edc
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #7d633fc3
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -22,10 +22,12 @@ from sklearn.preprocessing import StandardScaler
 
 from ...api.ascm import ASCMClassifier
 from ...baselines.peers import PEERS
+from ...core.backbone import caching
 from ...core.classifier import Classifier
 from ...core.device import choose_compute
 from ...core.settings import flat, override
 from ...data.rows import as_rows
+from .suite_runs import our_method
 from .trial_rows import Rows, Trial, trial_rows, trial_scores
 from ..runner.records import fingerprint, read_records, recorded, run_key
 from ...fewshot.efforts import EFFORTS
@@ -39,7 +41,7 @@ def regression_accuracy(network: Classifier, rows: Rows) -> float:
     fitted = make_pipeline(StandardScaler(), regression).fit(known, rows.labelled["label"])
     return float(np.average(fitted.predict(new) == rows.scored["label"], weights=rows.weights))
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #c59b721b
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #df33b3e4
 def _ours(trial: Trial, rows: Rows, model: str, cache: str | Path | None) -> dict[str, Any]:
     classifier = ASCMClassifier(
         model,
@@ -53,7 +55,7 @@ def _ours(trial: Trial, rows: Rows, model: str, cache: str | Path | None) -> dic
     start = time.process_time()
     classifier.fit(rows.labelled.drop(columns="label"), rows.labelled["label"], rows.pool)
     fitted, network = time.process_time(), classifier._network
-    with network.backbone.caching(cache):
+    with caching([network.backbone, *(own.backbone for own in getattr(network, "sources", []))], cache):
         probabilities, end = classifier.predict_proba(rows.scored), time.process_time()
         metrics = trial_scores(probabilities, classifier.classes_, rows)
         if trial.method == "fast" and trial.n_labelled >= 200:
@@ -84,7 +86,12 @@ def method_settings(method: str, changes: dict[str, Any]) -> dict[str, Any]:
     effort = override(EFFORTS[method], changes)  # a trial has no sentence encoder, so none is tuned
     return {"version": VERSION} | {name: own for name, own in flat(effort).items() if name not in flat(effort.tuning)}
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #1175d0af
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #d1ff24b1
+def _settings(trial: Trial, model: str) -> dict[str, Any]:
+    defaults = {"defaults": our_method(trial.method)} if model == "auto" else {}
+    return {"model": model} | method_settings(trial.method, trial.changes) | defaults
+
+
 def run_trial(
     trial: Trial,
     data_dir: str | Path,
@@ -99,22 +106,21 @@ def run_trial(
     run = {
         "kind": "few_shot",
         **asdict(trial),
-        "settings": {"model": model} | method_settings(trial.method, trial.changes),
+        "settings": _settings(trial, model),
         "rows": {name: len(table) for name, table in tables.items()},
         "data": fingerprint([table.to_numpy().tolist() for table in tables.values()]),
     }
     name = f"{trial.task}-{trial.method.replace(' ', '_')}-{trial.n_labelled}"
     return recorded(out, name, run, command, lambda: _ours(trial, rows, model, cache) if ours else _peer(trial, rows))
 
-# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #1c4e4f7a
+# %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #d856c175
 def trial_table(trials: Sequence[Trial], folder: str | Path) -> pd.DataFrame:
     "One row for each of `trials` that has a record in `folder`."
     found = []
     for record in read_records(folder):
         run, results = record["run"], dict(record["results"])
         trial = Trial(**{name: run[name] for name in Trial.__dataclass_fields__})
-        today = {"model": run["settings"]["model"]} | method_settings(trial.method, trial.changes)
-        if trial in trials and run_key(run) == run_key(run | {"settings": today}):
+        if trial in trials and run_key(run) == run_key(run | {"settings": _settings(trial, run["settings"]["model"])}):
             scores = {name: 100 * value for name, value in results.pop("metrics").items()}
             found.append(asdict(trial) | scores | results | {"pool": run["rows"]["pool"]} | record["hardware"])
     return pd.DataFrame(found)
