@@ -111,7 +111,7 @@ def test_the_four_verdicts(ours, expected, tmp_path):
 )
 def test_a_pair_that_cant_be_compared_is_reported_and_carries_no_claim(change, why, tmp_path):
     line = judged(tmp_path, (450, 445, 455), (400, 400, 400), change)
-    assert line[["verdict", "pairs", "90% interval", "left out"]].tolist() == ["inconclusive", "2", "", why]
+    assert line[["verdict", "pairs", "90% interval", "left out"]].tolist() == ["inconclusive", "2 of 3", "", why]
     assert line["gain by task (pairs)"] == "AG's News +10.0 (3)"
 
 

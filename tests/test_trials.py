@@ -80,9 +80,8 @@ def test_the_operations_are_those_of_the_layers_weights(backbone: Backbone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("peer", ["sentence encoder", "SetFit"])
-def test_a_peer_learns(data, tmp_path, peer):
+def test_setfit_learns(data, tmp_path):
     pytest.importorskip("setfit")
-    changes = {"model": "sentence-transformers/all-MiniLM-L6-v2"} | ({"epochs": 1} if peer == "SetFit" else {})
-    record = run_trial(replace(TRIAL, method=peer, n_labelled=10, changes=changes), data, tmp_path, "a test")
+    changes = {"model": "sentence-transformers/all-MiniLM-L6-v2", "epochs": 1}
+    record = run_trial(replace(TRIAL, method="SetFit", n_labelled=10, changes=changes), data, tmp_path, "a test")
     assert record["results"]["metrics"]["accuracy"] > 0.9

@@ -96,7 +96,7 @@ def verdict(differences: Sequence[float], error: float | None = None) -> dict[st
         | {"verdict": "supported" if mean > margin else "contradicted" if mean < -margin else INCONCLUSIVE}
     )
 
-# %% ../../../nbs/experiments/papers/claims.ipynb #2cc6f96e
+# %% ../../../nbs/experiments/papers/claims.ipynb #bfdf9054
 def judge(pairs: Sequence[RunPair]) -> dict[str, str]:
     sound, tables = [pair for pair in pairs if not pair.flaw()], defaultdict(list)
     for pair in sound:
@@ -104,6 +104,8 @@ def judge(pairs: Sequence[RunPair]) -> dict[str, str]:
         tables[pair.task, better["labels"]].append(100 * (row_scores(better) - row_scores(worse)))
     error = standard_error([np.array(own) for own in tables.values()]) if len(sound) >= LEAST_PAIRS else None
     found = verdict([pair.gain for pair in sound], error)
+    if len(sound) < len(pairs):
+        found["pairs"] = f"{len(sound)} of {len(pairs)}"
     if len(sound) < LEAST_PAIRS <= len(pairs):
         found["verdict"] = INCONCLUSIVE
     flaws = Counter(filter(None, (pair.flaw() for pair in pairs)))
