@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENCE_SAMPLE', 'ASCMClassifier']
 
-# %% ../../nbs/api/ascm.ipynb #196ba2f3
+# %% ../../nbs/api/ascm.ipynb #b2b1fc2d
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from .answers import Answers
-from .estimate import held_out_estimate, row_weights
+from .estimate import held_out_estimate
 from .estimator import PromptClassifier
 from .plan import Plan, make_plan
-from .review import review_curve
+from .review import LEAST_POOL, review_curve
 from .storage import to_json
 from .suggestions import doubts
+from ..ascm.method import Trained
 from ..core.backbone import Backbone, caching
 from ..core.device import Compute, choose_compute
 from ..core.messages import InputError, listed, say, verbosity
+from ..core.patterns import Row
 from ..core.settings import flat
 from ..core.training import seeded
 from ..data.rows import Label
@@ -30,27 +32,37 @@ from ..fewshot.method import Fitted
 from ..fewshot.problem import Problem
 from ..fewshot.sentence_source import sentence_source
 from ..fewshot.source import Source
+from ..fewshot.validation import HeldOut
 
-# %% ../../nbs/api/ascm.ipynb #b4e05c6f
+# %% ../../nbs/api/ascm.ipynb #34c7ed85
 CONFIDENCE_SAMPLE = 500  # texts of the pool, which place a threshold to within a few points of their share
+
+
+def _review(trained: Trained, held_out: HeldOut, pool: Sequence[Row], frozen: bool) -> dict[str, list[float]]:
+    model, pooled = trained.model, len(held_out.pool_logits) >= LEAST_POOL
+    if len(trained.learners) == 1 and not model.headless and (pooled or frozen):
+        finished = trained.pool_logits if pooled else held_out.logits
+    else:  # a student is not as sure as its teachers were, nor a fine-tuned model as its frozen self
+        rows = pool if pooled else held_out.rows
+        finished = model.logits(model.prompts(rows[:: len(rows) // CONFIDENCE_SAMPLE + 1])).double().numpy()
+    labelled, unlabelled, own = (
+        Answers.from_logits(logits, model.multilabel)
+        for logits in (held_out.logits, held_out.pool_logits if pooled else held_out.logits, finished)
+    )
+    return review_curve(labelled.confidence, labelled.right(held_out.truth), unlabelled.confidence, own.confidence)
 
 
 def _judgement(fitted: Fitted, problem: Problem) -> dict[str, Any]:
     "All that follows from the held-out labels."
-    trained, held_out, model = fitted.trained, fitted.held_out, fitted.trained.model
+    held_out, model = fitted.held_out, fitted.trained.model
     if held_out is None:
         return {"estimate": None, "review": None, "doubts": {}}
     of = "the teacher" if model.headless else "the model"
     frozen = problem.effort.ascm.model.layers == problem.effort.tuning.embedder_layers == 0
-    pool, pool_logits = problem.examples.pool, trained.pool_logits
-    if pool and (model.headless or len(trained.learners) > 1):  # a student is not as sure as its teachers were
-        pool_logits = model.logits(model.prompts(pool[:: len(pool) // CONFIDENCE_SAMPLE + 1])).double().numpy()
-    answers, of_pool = (Answers.from_logits(own, model.multilabel) for own in (held_out.logits, pool_logits))
+
     return {
         "estimate": held_out_estimate(held_out, model.multilabel, of if frozen else f"{of} before fine-tuning"),
-        "review": review_curve(
-            answers, answers.right(held_out.truth), row_weights(held_out, model.multilabel), of_pool
-        ),
+        "review": _review(fitted.trained, held_out, problem.examples.pool, frozen),
         "doubts": doubts(held_out, model.multilabel),
     }
 

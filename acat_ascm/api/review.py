@@ -6,7 +6,7 @@
 __all__ = ['PRIOR_MEAN', 'PRIOR_SPREAD', 'STEPS', 'LEAST_POOL', 'MISTAKES_TO_EXPECT', 'calibrate', 'review_curve', 'Promise',
            'promise']
 
-# %% ../../nbs/api/review.ipynb #3d5614db
+# %% ../../nbs/api/review.ipynb #8c72bd9a
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,10 +14,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from .answers import Answers
 from ..core.messages import say
 
-# %% ../../nbs/api/review.ipynb #1c7d2536
+# %% ../../nbs/api/review.ipynb #0a8543be
 PRIOR_MEAN, PRIOR_SPREAD = np.array([0.0, 1.0]), np.array([1.0, 0.5])  # of a and b: a few dozen labels outweigh it
 
 
@@ -25,32 +24,40 @@ def _terms(confidence: np.ndarray) -> np.ndarray:
     return np.c_[np.ones(len(confidence)), logit(confidence.clip(1e-4, 1 - 1e-4))]
 
 
-def calibrate(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    "`a` and `b`. `weights` says how much each row counts."
+def calibrate(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
+    "`a` and `b`."
     terms = _terms(confidence) * np.where(right, 1, -1)[:, None]
 
     def loss(line: np.ndarray) -> float:
-        return -weights @ log_expit(terms @ line) + np.sum(((line - PRIOR_MEAN) / PRIOR_SPREAD) ** 2) / 2
+        return -log_expit(terms @ line).sum() + np.sum(((line - PRIOR_MEAN) / PRIOR_SPREAD) ** 2) / 2
 
     return minimize(loss, PRIOR_MEAN, bounds=[(None, None), (0, None)]).x
 
-# %% ../../nbs/api/review.ipynb #58a1807d
+# %% ../../nbs/api/review.ipynb #c8d5bbbc
 STEPS = 50  # thresholds, so two points of the share lie between them
 LEAST_POOL = 50  # texts
 
 
-def review_curve(held_out: Answers, right: np.ndarray, weights: np.ndarray, pool: Answers) -> dict[str, list[float]]:
-    "From the `held_out` answers for the labelled rows, and the finished model's for the `pool`."
-    line = calibrate(held_out.confidence, right, weights)
-    traffic = (pool if len(pool.probabilities) >= LEAST_POOL else held_out).confidence
-    thresholds = np.quantile(traffic, 1 - np.arange(1, STEPS + 1) / STEPS, method="lower")
-    thresholds[-1] = 0
-    passes = traffic >= thresholds[:, None]  # [thresholds, texts]
+def _thresholds(confidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    "`[shares]`: the confidence that lets each share of the texts pass."
+    return np.where(shares < 1, np.quantile(confidence, 1 - shares, method="lower"), 0)
+
+
+def review_curve(
+    labelled: np.ndarray,  # the held-out fits' confidence for each labelled row
+    right: np.ndarray,  # whether they were right about it
+    pool: np.ndarray,  # their confidence for each text of the pool
+    finished: np.ndarray,  # the finished model's, for texts of the pool
+) -> dict[str, list[float]]:
+    thresholds = _thresholds(finished, np.arange(1, STEPS + 1) / STEPS)
+    shares = (finished >= thresholds[:, None]).mean(1)  # more than was asked for, where confidences tie
+    matching = _thresholds(pool, shares)[:, None]
+    passes, chances = pool >= matching, expit(_terms(pool) @ calibrate(labelled, right))
     curve = {
         "confidence": thresholds,
-        "share": passes.mean(1),
-        "accuracy": passes @ expit(_terms(traffic) @ line) / passes.sum(1),
-        "rows": (held_out.confidence >= thresholds[:, None]).sum(1),
+        "share": shares,
+        "accuracy": passes @ chances / passes.sum(1),
+        "rows": (labelled >= matching).sum(1),
     }
     return {name: values.tolist() for name, values in curve.items()}
 
