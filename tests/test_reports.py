@@ -13,7 +13,7 @@ from acat_ascm.cli import main
 from acat_ascm.core.messages import InputError
 from acat_ascm.experiments.papers import ascm, superglue
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.papers.claims import Claim, claims_table, paired_differences
+from acat_ascm.experiments.papers.claims import Claim, claims_table, run_pairs
 from acat_ascm.experiments.papers.layouts import REPORTS, Cell, cells, published
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.report_files import differences
@@ -111,9 +111,8 @@ def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
     ):
         for run, score in zip(SCALES["paper"].runs(Cell(method, task=task, labels=10)), scores):
             invent(tmp_path, run, {"accuracy": score, "mismatched": 0})
-    assert paired_differences(
-        Results("paper", tmp_path), Claim("", "ascm_table_1", "ASCM+SL", "iPET")
-    ) == pytest.approx([10, -5])
+    pairs = run_pairs(Results("paper", tmp_path), Claim("", "ascm_table_1", "ASCM+SL", "iPET"))
+    assert [pair.gain for pair in pairs] == pytest.approx([10, -5])
     table = claims_table(Results("paper", tmp_path), [Claim("", "ascm_table_1", "ASCM+SL", "iPET")])
     assert table["gain by task (pairs)"].tolist() == ["MNLI +2.5 (2)"]
 

@@ -122,7 +122,7 @@ def _prediction_flags(predict: ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", help=about)
     add("--overwrite", action="store_true", help="replace the output file, which may be the input unless that is Excel")
     add("--top", type=_count, metavar="K", help="add the next best classes, up to the K-th, and their probabilities")
-    about = "mark the rows for a person to check, so that the rest are this accurate, such as 0.95"
+    about = "mark the rows for a person to check, so that the rest are this accurate; 0.95 takes 60 labels or more"
     add("--review", type=_accuracy, metavar="ACCURACY", help=about)
 
 

@@ -57,7 +57,7 @@ class Priors:
     share_steps: int = 3  # of EM. One understates a skew, and many chase the error of the centre
     share_noise: float = 0.3  # over the labels for each class: the squared relative error of a share, from the centre
     names_as_labels: float = 1.0  # the class names place a border about as well as this many labels a class
-    rated_noise: float = 5.0  # the same for ratings, whose middle classes are counted badly
+    rated_noise: float = 5.0  # `share_noise` for ratings, whose middle classes are counted badly
     share_pull: float = (
         1.4  # in logits: the most that a common class is favoured, since new texts may be mixed otherwise
     )

@@ -113,7 +113,7 @@ def measure_agreement(
 ) -> Agreement:
     "Say and return how often two sets of logits, `[texts, classes]`, give the same answer."
     same = ((student > 0) == (teacher > 0)).all(1) if multilabel else student.argmax(1) == teacher.argmax(1)
-    low, high = map(float, binomtest(int(same.sum()), len(same)).proportion_ci(0.95, "wilson"))
+    low, high = map(float, binomtest(int(same.sum()), len(same)).proportion_ci(0.95, "exact"))
     say(
         f"The student agrees with {whom} on {same.mean():.0%} of {len(same)} texts that it was not taught "
         f"(95% interval {low:.0%} to {high:.0%})."

@@ -42,7 +42,7 @@ class SuiteRun:
     pool: bool = True
     skew: float | None = None
     descriptions: Mapping[str, str] = field(default_factory=dict)
-    precision: str = "int8"  # of the frozen layers: it gives the same answers on every processor
+    precision: str = "int8"  # for reading, not for training: it gives the same answers on every processor
 
 
 EFFORTS = {"fast": FAST, "tuned": TUNED_EMBEDDER}

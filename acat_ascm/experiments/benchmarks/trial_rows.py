@@ -99,5 +99,5 @@ def trial_scores(probabilities: np.ndarray, classes: np.ndarray, rows: Rows) -> 
         "accuracy": accuracy_score(truth, predicted, sample_weight=weights),
         "macro_f1": f1_score(truth, predicted, average="macro", sample_weight=weights),
         "calibration_error": calibration_error(probabilities.max(1), right, weights),
-        **{f"first_{n}": float(np.average(right[:n], weights=weights[:n])) for n in (100, 500) if n <= len(right)},
+        "first_100": float(np.average(right[:100], weights=weights[:100])),
     }

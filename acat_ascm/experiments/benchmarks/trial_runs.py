@@ -83,7 +83,7 @@ VERSION = 1
 def method_settings(method: str, changes: dict[str, Any]) -> dict[str, Any]:
     if method in PEERS:
         return {name: own for name, own in asdict(replace(PEERS[method], **changes)).items() if own is not None}
-    effort = override(EFFORTS[method], changes)  # a trial has no sentence encoder, so none is tuned
+    effort = override(EFFORTS[method], changes)  # a trial tunes no sentence encoder
     return {"version": VERSION} | {name: own for name, own in flat(effort).items() if name not in flat(effort.tuning)}
 
 # %% ../../../nbs/experiments/benchmarks/trial_runs.ipynb #d1ff24b1

@@ -87,7 +87,9 @@ def describe_ascm(request: Request) -> dict[str, Any]:
     wording = fingerprint([task.classes, task.patterns, VERBALIZERS[request.task], manual])
     sources = [] if request.method in WITHOUT_SYNONYMS else list(request.synonyms)
     version = VERSION + REVISIONS.get(request.method, 0)
-    version += request.seed != 0 and any(own in TRAINED for own in sources)  # such vectors once took the run's seed
+    version += request.seed != 0 and any(
+        own in TRAINED for own in sources
+    )  # so that no record with differently seeded vectors matches
     asked = asdict(request) | {"synonyms": sources, "follow": followed(request)}
     return {"kind": "ascm", **asked, "settings": settings, "wording": wording, "version": version}
 

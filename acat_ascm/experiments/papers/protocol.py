@@ -75,9 +75,6 @@ class Exam:
     def score(self, model: Classifier, metric: str = "accuracy") -> float:
         return self.accuracy(self.predict(model, metric), metric)
 
-    def scores(self, model: Classifier) -> dict[str, float]:
-        return self.results([model])["metrics"]
-
     def results(self, models: Iterable[Classifier]) -> dict[str, Any]:
         "The models' mean scores and their predictions, as a record has them."
         each = [{metric: self.predict(model, metric) for metric in self.sets} for model in models]
