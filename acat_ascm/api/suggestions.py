@@ -78,8 +78,7 @@ def suggestions(
     wrong = table[differs].nlargest(n, "confidence")
 
     compared = np.r_[0 : len(known) : len(known) // (SAMPLE + 1) + 1, len(known) : len(table)]
-    labelled, doubt = compared < len(known), 1 - answers.confidence[compared]
-    fresh = table.iloc[compared[most_useful(likeness(states[compared], blocks), labelled, doubt, n)]]
+    fresh = table.iloc[compared[most_useful(likeness(states[compared], blocks), compared < len(known), n)]]
     found = pd.concat([wrong.assign(reason="check its label"), fresh.assign(reason="label it")], ignore_index=True)
     return found[columns]
 

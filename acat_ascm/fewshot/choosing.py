@@ -25,14 +25,15 @@ def likeness(states: np.ndarray, blocks: Sequence[Block]) -> np.ndarray:
 NOISE = 0.5  # of a label, where a text's own variance is 1
 
 
-def most_useful(alike: np.ndarray, labelled: np.ndarray, doubt: np.ndarray, n: int) -> list[int]:
+def most_useful(alike: np.ndarray, labelled: np.ndarray, n: int, weights: np.ndarray | None = None) -> list[int]:
     "The numbers of up to `n` rows that are not `labelled`, the most useful first."
     known = alike[np.ix_(labelled, labelled)] + NOISE * np.eye(labelled.sum())
     across, free = alike[np.ix_(labelled, ~labelled)], np.flatnonzero(~labelled)
     covariance = alike[np.ix_(free, free)] - across.T @ np.linalg.solve(known, across)
+    care = np.ones(len(free)) if weights is None else weights[free]
     chosen: list[int] = []
     for _ in range(min(n, len(free))):
-        worth = covariance**2 @ doubt[free] / (covariance.diagonal() + NOISE)
+        worth = covariance**2 @ care / (covariance.diagonal() + NOISE)
         worth[chosen] = -1
         chosen.append(best := int(worth.argmax()))
         covariance -= np.outer(covariance[best], covariance[best]) / (covariance[best, best] + NOISE)

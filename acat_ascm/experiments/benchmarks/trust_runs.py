@@ -77,7 +77,7 @@ class Bench:
         return HeldOut([{"text": str(row)} for row in rows], truth, *np.split(logits, [len(rows)]))
 
 # %% ../../../nbs/experiments/benchmarks/trust_runs.ipynb #4402be52
-WAYS = ("at random", "suggest", "doubt alone", "covering alone", "rare classes")
+WAYS = ("at random", "suggest", "doubt alone", "covering doubt", "rare classes")
 
 
 def _choose(way: str, bench: Bench, rows: np.ndarray, answers: Answers, kept: Sequence[Evidence]) -> np.ndarray:
@@ -88,9 +88,9 @@ def _choose(way: str, bench: Bench, rows: np.ndarray, answers: Answers, kept: Se
         table = pd.DataFrame({"margin": first - second, "best": chances[len(rows) :].argmax(1)}).sort_values("margin")
         return free[table.groupby("best").cumcount().sort_values(kind="stable").index[:ROUND_SIZE]]
     rarity = chances @ (1 / np.bincount(bench.truth[rows]))
-    weights = {"suggest": 1 - chances.max(1), "covering alone": np.ones(len(both)), "rare classes": rarity}[way]
+    weights = {"suggest": None, "covering doubt": 1 - chances.max(1), "rare classes": rarity}[way]
     alike = likeness(np.hstack([own.seen[both] for own in kept]), [b for own in kept for b in own.source.blocks])
-    return both[most_useful(alike, np.isin(both, rows), weights, ROUND_SIZE)]
+    return both[most_useful(alike, np.isin(both, rows), ROUND_SIZE, weights)]
 
 
 def _labelling(way: str, bench: Bench, rows: np.ndarray, first: Any, rng: np.random.Generator) -> tuple[Any, Answers]:
@@ -125,7 +125,7 @@ def one_draw(bench: Bench, seed: int) -> dict[str, Any]:
     return {"scores": found, "estimates": estimates, "found": _wrong_labels_found(bench, ends["at random"][0], rng)}
 
 # %% ../../../nbs/experiments/benchmarks/trust_runs.ipynb #b4f3858a
-VERSION = 2
+VERSION = 3
 
 
 def _measure(rows: SuiteRows, precision: str, cache: str | Path | None) -> dict[str, Any]:
