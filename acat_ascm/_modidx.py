@@ -2090,6 +2090,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'acat_ascm/fewshot/tuning.py'),
                                           'acat_ascm.fewshot.tuning.joint_teacher': ( 'fewshot/tuning.html#joint_teacher',
                                                                                       'acat_ascm/fewshot/tuning.py'),
+                                          'acat_ascm.fewshot.tuning.move_cuts': ( 'fewshot/tuning.html#move_cuts',
+                                                                                  'acat_ascm/fewshot/tuning.py'),
                                           'acat_ascm.fewshot.tuning.trainable': ( 'fewshot/tuning.html#trainable',
                                                                                   'acat_ascm/fewshot/tuning.py'),
                                           'acat_ascm.fewshot.tuning.tune': ('fewshot/tuning.html#tune', 'acat_ascm/fewshot/tuning.py')},

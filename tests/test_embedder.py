@@ -14,7 +14,7 @@ from acat_ascm import ASCMClassifier, load
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import TOPICS, make_tiny_model, toy_texts
+from acat_ascm.core.tiny import FILLERS, TOPICS, make_tiny_model, toy_texts
 from acat_ascm.export.runtime import Classifier
 from acat_ascm.fewshot import languages
 
@@ -130,6 +130,21 @@ def test_tuned_trains_the_encoder_and_the_sources_teach_each_other(tiny, encoder
     assert tuned.report_["estimate"]["of"] == "the model before fine-tuning"
     tuned.save(tmp_path)
     assert (load(tmp_path, device=device).predict_proba(texts) == tuned.predict_proba(texts)).all()
+
+
+def test_tuned_reads_ratings_off_a_scale(tiny, encoder, tmp_path):
+    def rated(n, seed):
+        rng, ranks = np.random.default_rng(seed), np.arange(n) % 4
+        bags = [["soup"] * rank + ["rain"] * (3 - rank) + [*rng.choice(FILLERS, 3)] for rank in ranks]
+        return [" ".join(rng.permutation(bag)) for bag in bags], np.array(["terrible", "bad", "good", "great"])[ranks]
+
+    (texts, labels), new = rated(48, 0), rated(200, 1)
+    settings = {"embedder_rate": 1e-3, "embedder_steps": 60}
+    tuned = ASCMClassifier(tiny, embedder=encoder, effort="tuned", settings=settings, verbose=False)
+    tuned.fit(texts, labels, new[0]).save(tmp_path)
+    assert tuned._network.scale.share > 0 and not tuned.report_["lessons"]
+    assert tuned.score(*new) > 0.85
+    assert (load(tmp_path).predict_proba(texts) == tuned.predict_proba(texts)).all()
 
 
 @pytest.mark.gpu

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..ascm.settings import PUBLISHED, ASCMSettings
 from ..core.settings import override
 
-# %% ../../nbs/fewshot/efforts.ipynb #ed0a1175
+# %% ../../nbs/fewshot/efforts.ipynb #bebbfad8
 @dataclass(frozen=True)
 class PromptSettings:
     "How the patterns and the synonyms are chosen."
@@ -48,7 +48,7 @@ class TuningSettings:
     embedder_steps: int = 30  # at least, however few the labels
     embedder_tokens: int = 100_000  # at most, in one lesson: a few minutes on a laptop, however long the texts
     embedder_rate: float = 4e-5
-    embedder_rounds: int = 1  # of the stair
+    embedder_rounds: int = 1  # of the stair, which ratings skip
 
 
 @dataclass(frozen=True)

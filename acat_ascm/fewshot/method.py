@@ -93,14 +93,14 @@ def _evidence(model: Fused, learner: PatternLearner, problem: Problem, recipe: R
         found.append(replace(gather(source, labelled, pool, learner.labels, stand_ins, named), background=background))
     return found
 
-# %% ../../nbs/fewshot/method.ipynb #afb9fc20
+# %% ../../nbs/fewshot/method.ipynb #6a3aa681
 class FusedStart:
     "Makes each pattern's first model, and notes how well it predicts labels that it has not seen."
 
     def __init__(self, problem: Problem, queries: Words, others: Sequence[Source]) -> None:
         self.problem, self.others, self.settings = problem, others, problem.effort.fusion
         self.tunes = problem.effort.tuning.embedder_layers != 0 and isinstance(next(iter(others), None), SentenceSource)
-        self.ranks = None if self.tunes else _ranks(problem, queries, bool(others))
+        self.ranks = _ranks(problem, queries, bool(others))
         self.held_out: list[np.ndarray] = []
         self.lessons: list[Lesson] = []
         self.says: list[tuple[Source, float]] = []  # of the first pattern's sources, with 0 for one that was dropped
@@ -124,8 +124,7 @@ class FusedStart:
         if not self.settings.regress:  # the labels then don't count twice through the words that came from them
             evidence = [replace(own, named=np.ones_like(own.named)) for own in evidence]
         if self.tunes:
-            tuned, fusion, self.lessons = tune(evidence, 1, self.problem, recipe.rng, keep_first=trains)
-            model = Fused([model.sources[0], tuned, *model.sources[2:]])
+            model.sources[1], fusion, self.lessons = tune(evidence, 1, self.problem, recipe.rng, model.scale, trains)
         else:
             fusion = fuse(evidence, self.settings, model.scale, needed)
         self.says = self.says or [(own, fusion.says.get(number, 0.0)) for number, own in enumerate(model.sources)]
