@@ -61,7 +61,7 @@ def review_curve(
     }
     return {name: values.tolist() for name, values in curve.items()}
 
-# %% ../../nbs/api/review.ipynb #54131591
+# %% ../../nbs/api/review.ipynb #28ad4b91
 MISTAKES_TO_EXPECT = 3
 
 
@@ -82,7 +82,10 @@ def promise(curve: Mapping[str, Sequence[float]] | None, accuracy: float) -> Pro
         say(f"This model can't promise {wanted}, since {best}: every row is marked for review.")
         return Promise(np.inf, backed=False)
     threshold, rows = (curve[name][enough[-1]] for name in ("confidence", "rows"))
-    say(f"Rows with a confidence of {threshold:.3f} or more should be about {wanted} right.")
+    if threshold > 0:
+        say(f"Rows with a confidence of {threshold:.3f} or more should be about {wanted} right.")
+    else:
+        say(f"The answers should be at least {wanted} right with none checked, so no row is marked.")
     if rows < (needed := round(MISTAKES_TO_EXPECT / (1 - accuracy))):
         say(f"The labels are too few to promise that. It takes {needed} labelled rows that sure, and there are {rows}.")
     return Promise(threshold, backed=rows >= needed)
