@@ -155,7 +155,8 @@ def test_an_export_gives_several_labels_a_row(format, precision, backbone, tmp_p
         found = [[own["score"] for own in sorted(each, key=lambda own: own["label"])] for each in student(texts)]
         np.testing.assert_allclose(found, expected, atol=0.15)
         assert student.model.dtype == torch.bfloat16 and "top_k=None" in readme_code(tmp_path)
-        assert about["agreement"] == 1 and about["agreement_interval"] == pytest.approx([0.61, 1], abs=0.01)
+        lowest = 0.025 ** (1 / 6)  # the rate at which all six held-out texts would agree one time in forty
+        assert about["agreement"] == 1 and about["agreement_interval"] == pytest.approx([lowest, 1])
 
 
 def readme_code(folder):

@@ -100,7 +100,14 @@ def test_a_wrong_training_label_is_the_first_to_check(tiny, tmp_path):
     found = load(tmp_path).suggest(TEXTS, labels, n=6)
     assert found.iloc[0, :4].tolist() == [7, "check its label", "food", "sport"]
     fresh = found[found["reason"] == "label it"]
-    assert fresh["row"].min() >= 90 and len(set(fresh["row"])) == 6 and set(fresh["prediction"]) == set(TOPICS)
+    assert fresh["row"].min() >= 90 and len(set(fresh["row"])) == 6
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_suggestions_go_where_no_label_is_yet(ascm, topic):
+    labels = [None if label == topic or row >= 90 else label for row, label in enumerate(LABELS)]
+    rows = ascm.suggest(TEXTS, labels, n=3).query("reason == 'label it'")["row"]
+    assert [LABELS[row] for row in rows] == [topic] * 3
 
 
 def test_suggestions_without_labels_or_rows(acat):
