@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..ascm.settings import PUBLISHED, ASCMSettings
 from ..core.settings import override
 
-# %% ../../nbs/fewshot/efforts.ipynb #bebbfad8
+# %% ../../nbs/fewshot/efforts.ipynb #e8d4b836
 @dataclass(frozen=True)
 class PromptSettings:
     "How the patterns and the synonyms are chosen."
@@ -46,7 +46,7 @@ class TuningSettings:
     embedder_layers: int | None = 0  # how many of its top layers train; 0 leaves it frozen, and None is all of it
     embedder_epochs: int = 5
     embedder_steps: int = 30  # at least, however few the labels
-    embedder_tokens: int = 100_000  # at most, in one lesson: a few minutes on a laptop, however long the texts
+    embedder_tokens: int = 100_000  # at most, in one lesson, so that longer texts don't make it last longer
     embedder_rate: float = 4e-5
     embedder_rounds: int = 1  # of the stair, which ratings skip
 
