@@ -19,14 +19,13 @@ $(ONE_THREAD) $(1)/pytest -q -m "not (slow or site or install)" --numprocesses 2
 ONEDNN_MAX_CPU_ISA=DEFAULT $(1)/pytest -q -m "not slow" tests/test_int8.py
 endef
 
-.PHONY: demo test test-oldest test-all check notebooks export outputs tutorials docs test-site test-installs lab
+.PHONY: demo test test-oldest test-all check notebooks pytest export outputs tutorials docs test-site test-installs lab
 
 demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
 
 test: .venv/.dev  ## Everything that must hold before a commit
-	$(ONE_THREAD) $(FP32) $(MAKE) --no-print-directory --jobs 2 check notebooks
-	$(call pytest,$(BIN))
+	$(ONE_THREAD) $(FP32) $(MAKE) --no-print-directory --jobs 3 check notebooks pytest
 
 test-oldest: | $(OLDEST)/bin/python  ## The tests, beside the oldest versions that the package accepts
 	$(OLDEST)/bin/python -m pip install --quiet --no-compile --constraint constraints-oldest.txt --editable ".[experiments,onnx,dev]"
@@ -43,6 +42,9 @@ check: .venv/.dev
 
 notebooks: .venv/.dev
 	$(BIN)/nbdev-test $(NOTEBOOKS)
+
+pytest: .venv/.dev
+	$(call pytest,$(BIN))
 
 export: .venv/.dev  ## Write acat_ascm/ and README.md from the notebooks
 	$(BIN)/python tools/export.py
