@@ -93,7 +93,7 @@ def _evidence(model: Fused, learner: PatternLearner, problem: Problem, recipe: R
         found.append(replace(gather(source, labelled, pool, learner.labels, stand_ins, named), background=background))
     return found
 
-# %% ../../nbs/fewshot/method.ipynb #6a3aa681
+# %% ../../nbs/fewshot/method.ipynb #3bf1b117
 class FusedStart:
     "Makes each pattern's first model, and notes how well it predicts labels that it has not seen."
 
@@ -124,7 +124,9 @@ class FusedStart:
         if not self.settings.regress:  # the labels then don't count twice through the words that came from them
             evidence = [replace(own, named=np.ones_like(own.named)) for own in evidence]
         if self.tunes:
-            model.sources[1], fusion, self.lessons = tune(evidence, 1, self.problem, recipe.rng, model.scale, trains)
+            model.sources[1], fusion, self.lessons = tune(
+                evidence, number=1, problem=self.problem, rng=recipe.rng, scale=model.scale, keep_first=trains
+            )
         else:
             fusion = fuse(evidence, self.settings, model.scale, needed)
         self.says = self.says or [(own, fusion.says.get(number, 0.0)) for number, own in enumerate(model.sources)]
