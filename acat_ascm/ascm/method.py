@@ -6,7 +6,7 @@
 __all__ = ['FRESH_STEPS', 'Finish', 'Recipe', 'initial_head', 'initial_learners', 'student_pattern', 'final_classifier', 'Steps',
            'Trained', 'fit_ascm']
 
-# %% ../../nbs/ascm/method.ipynb #47ff6a36
+# %% ../../nbs/ascm/method.ipynb #14c5e0ca
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
@@ -17,6 +17,7 @@ from .distillation import distil, distillation_steps, ensemble_logits
 from .fine_tuning import PatternLearner
 from .head import Head
 from .model import ASCM
+from .rankers import usual_ranker
 from .settings import ASCMSettings, Follow
 from .stair import Chooser, Lesson, Ranker, agreement, choose_teacher, round_sizes, stair_learning
 from .synonyms import initialise, synonym_embeddings
@@ -109,14 +110,14 @@ def final_classifier(recipe: Recipe, learners: Sequence[PatternLearner], logits:
         distil(student, pool, ensemble, labelled, examples.labels, settings, recipe.rng)
     return student
 
-# %% ../../nbs/ascm/method.ipynb #bff5131b
+# %% ../../nbs/ascm/method.ipynb #81316b8c
 Finish = Callable[[Recipe, Sequence[PatternLearner], Sequence[np.ndarray]], Classifier]
 
 
 @dataclass(frozen=True)
 class Steps:
     start: Callable[[Recipe], Iterable[PatternLearner]] = initial_learners
-    rank: Ranker = agreement
+    rank: Ranker | None = None  # None is the usual one for the stair's settings
     choose: Chooser = choose_teacher
     finish: Finish | None = final_classifier  # None stops after fine-tuning
 
@@ -128,7 +129,7 @@ class Trained:
     lessons: list[Lesson]
     pool_logits: np.ndarray  # the ensemble's
 
-# %% ../../nbs/ascm/method.ipynb #f0685a2e
+# %% ../../nbs/ascm/method.ipynb #e062d148
 def fit_ascm(recipe: Recipe, steps: Steps | None = None) -> Trained:
     "Train ASCM."
     steps, examples, stair, learners = steps or Steps(), recipe.examples, recipe.settings.stair, []
@@ -138,5 +139,6 @@ def fit_ascm(recipe: Recipe, steps: Steps | None = None) -> Trained:
     if not examples.pool or steps.finish is None:
         return Trained(learners[0].woken(), learners, [], np.zeros((0, recipe.n_classes)))
     sizes = round_sizes(len(examples.rows), stair.growth, stair.rounds)
-    logits, lessons = stair_learning(learners, sizes, recipe.rng, stair.balanced, steps.rank, steps.choose)
+    rank = steps.rank or usual_ranker(stair.balanced)
+    logits, lessons = stair_learning(learners, sizes, recipe.rng, stair.balanced, rank, steps.choose)
     return Trained(steps.finish(recipe, learners, logits), learners, lessons, ensemble_logits(logits, recipe.follow))

@@ -51,9 +51,9 @@ from ..runner.gpu import within_memory, without_cudnn_attention
 from ..runner.journal import Journal, once, until_finished
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
 
-# %% ../../../nbs/experiments/papers/ascm.ipynb #766db3e6
+# %% ../../../nbs/experiments/papers/ascm.ipynb #aa58b30a
 VERSION = 1
-REVISIONS = {"uda": 1}
+REVISIONS = {"uda": 1, "ascm+sl": 1}
 PRESETS: dict[str, ASCMSettings | Budget] = {
     **dict.fromkeys((*VARIANTS, "synonyms"), PUBLISHED),
     **{"supervised": Budget(), "unsupervised": Budget(layers=0), "pet": Pet(rounds=0), "ipet": Pet()},

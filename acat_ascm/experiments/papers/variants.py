@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DISTILLED', 'VARIANTS', 'Watched', 'warmed_up', 'pattern_models', 'word_results', 'run_variant']
 
-# %% ../../../nbs/experiments/papers/variants.ipynb #3b550008
+# %% ../../../nbs/experiments/papers/variants.ipynb #89eabbdd
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from ...ascm.fine_tuning import PatternLearner
 from ...ascm.method import Recipe, Steps, final_classifier, fit_ascm, initial_learners
 from ...ascm.model import ASCM
 from ...ascm.rankers import accuracy_before
-from ...ascm.stair import agreement, choose_teacher, random_teacher
+from ...ascm.stair import Ranker, agreement, choose_teacher, random_teacher
 from ...ascm.synonyms import synonym_embeddings
 from ...baselines.pet import Pair
 from ...baselines.verbalizer import Verbalized
@@ -124,7 +124,7 @@ def word_results(learners: Sequence[Any], recipe: Recipe, exam: Exam) -> tuple[f
         dict([(word, count) for (own, word), count in ranked if own == label][:5]) for label in range(recipe.n_classes)
     ]
 
-# %% ../../../nbs/experiments/papers/variants.ipynb #6392d9e8
+# %% ../../../nbs/experiments/papers/variants.ipynb #af0e3623
 DISTILLED = ("ascm+pet", "ascm+ipet", "ascm+sl", "oracle")
 VARIANTS = ("ascm", "baseline", "no-si", "no-scm", *DISTILLED)
 
@@ -148,10 +148,10 @@ def run_variant(
     def on_test(logits: np.ndarray, ensemble: np.ndarray) -> float:
         return next(learner.scores[-1] for learner in learners if learner.latest is logits)
 
-    rank = on_test if method == "oracle" else agreement
+    rankers: dict[str, Ranker] = {"oracle": on_test, "ascm+ipet": agreement}  # iPET's only orders the students
     choose = random_teacher(recipe.rng) if method == "ascm+ipet" else choose_teacher
     settings = override(recipe.settings, {"rounds": 0} if method == "ascm+pet" else {})
-    steps = Steps(lambda _: learners, rank, choose, finish if method in DISTILLED else None)
+    steps = Steps(lambda _: learners, rankers.get(method), choose, finish if method in DISTILLED else None)
     trained = fit_ascm(replace(recipe, settings=settings), steps)
     predictions = {"patterns": stored_predictions(exam.sets["accuracy"][1], [own.predicted[0] for own in learners])}
     if method in DISTILLED:
