@@ -1444,6 +1444,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Run.key': ( 'experiments/papers/scales.html#run.key',
                                                                                                       'acat_ascm/experiments/papers/scales.py'),
+                                                     'acat_ascm.experiments.papers.scales.Run.older_key': ( 'experiments/papers/scales.html#run.older_key',
+                                                                                                            'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Run.on_all_rows': ( 'experiments/papers/scales.html#run.on_all_rows',
                                                                                                               'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Run.reads': ( 'experiments/papers/scales.html#run.reads',

@@ -163,6 +163,13 @@ def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeyp
     assert on_test["ranking"]["development"] == record["results"]["rounds"] != on_test["rounds"]
 
 
+def test_only_an_even_pool_is_ranked_by_information():
+    spread, lumped = 9 * np.eye(2)[[0, 0, 1, 1]], 9 * np.eye(2)[[0, 0, 0, 1]]
+    for balanced, prefers_spread in ((True, True), (False, False)):
+        rank = rankers.usual_ranker(balanced)
+        assert (rank(spread, lumped) > rank(lumped, lumped)) == prefers_spread
+
+
 def test_rankers_are_compared_by_the_development_accuracy_of_their_picks():
     ranking = {"pool": pack(np.arange(24).reshape(2, 3, 2, 2)), "before": [0.1, 0.9, 0.9]}
     ranking |= {

@@ -13,6 +13,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import TOPICS, toy_texts
+from acat_ascm.export.runtime import Classifier
 
 FIRST, SECOND, THIRD = TOPICS
 QUICK = {"synonym_epochs": 1}
@@ -126,15 +127,18 @@ def test_several_labels_are_explained_and_checked(several):
 
 
 @pytest.mark.parametrize("name", ["gated", "several"])
-def test_a_decision_survives_saving_pickling_and_onnx(name, request, tmp_path):
+def test_a_decision_survives_saving_and_pickling(name, request, tmp_path):
     classifier, texts = request.getfixturevalue(name), [*toy_texts(30, 5)[0], ""]
     classifier.save(tmp_path / "model")
     for twin in (load(tmp_path / "model"), pickle.loads(pickle.dumps(classifier))):
         assert np.array_equal(twin.predict_proba(texts), classifier.predict_proba(texts))
         assert twin.report_ == classifier.report_
-    classifier.export(tmp_path / "onnx", "onnx")
-    from acat_ascm.export.runtime import Classifier
 
+
+@pytest.mark.parametrize("name", ["gated", pytest.param("several", marks=pytest.mark.slow)])
+def test_a_decision_survives_onnx(name, request, tmp_path):
+    classifier, texts = request.getfixturevalue(name), [*toy_texts(30, 5)[0], ""]
+    classifier.export(tmp_path / "onnx", "onnx")
     shipped = Classifier(tmp_path / "onnx")
     np.testing.assert_allclose(shipped.predict_proba(texts), classifier.predict_proba(texts), atol=2e-3)
     assert np.array_equal(shipped.predict(texts), classifier.predict(texts))

@@ -131,6 +131,7 @@ def test_an_int8_export_is_far_smaller_and_gives_nearly_the_same_answers(tmp_pat
     np.testing.assert_allclose(exported.predict_proba(texts, batch_size=1), found, atol=5e-3)
 
 
+@pytest.mark.slow
 def test_an_int8_export_of_acat_scores_its_words_alike(tmp_path):
     stored("acat").export(tmp_path, "onnx", precision="int8")
     np.testing.assert_allclose(

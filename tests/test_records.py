@@ -16,7 +16,9 @@ from acat_ascm.experiments.benchmarks.trial_rows import Trial
 from acat_ascm.experiments.papers import ascm
 from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
+from acat_ascm.experiments.papers.report_files import differences
 from acat_ascm.experiments.papers.results import Results
+from acat_ascm.experiments.papers.scales import SCALES, record_key
 from acat_ascm.experiments.papers.superglue import describe_superglue
 from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
 from acat_ascm.fewshot import english
@@ -44,7 +46,15 @@ def test_records_of_format_1_fill_their_cells_until_a_preset_or_a_pattern_change
     assert trial_runs.trial_table([Trial("ag_news")], STORED / "trials").empty
 
 
-def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path):
+def test_a_stair_ranked_by_agreement_fills_its_cell_and_the_note_says_so():
+    results, cell = Results("cpu", STORED), Cell("ascm+sl", task="ag_news", labels=10)
+    assert results.scores(cell, "accuracy").tolist() == [86]
+    assert "by agreement, not information: 1" in differences(results, "ascm_table_6")
+    assert record_key(results.records(cell)[0]) != SCALES["cpu"].runs(cell)[0].key()  # so it is still to do
+
+
+def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path, monkeypatch):
+    monkeypatch.delitem(ascm.REVISIONS, "ascm+sl")  # as if its ranker had not changed
     path = Path(shutil.copy(next(STORED.glob("ag_news-ascm*")), tmp_path))
     run = (old := read_record(path))["run"]
     today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST)})) | {"data": run["data"]}

@@ -103,6 +103,13 @@ def test_a_run_on_all_the_rows_stands_in_for_one_on_equal_rows_and_the_note_says
         assert ("more rows than aCat" in differences(results, "acat_table_1")) == noted
 
 
+def test_the_head_is_measured_by_a_run_of_its_own_only_where_none_goes_on_to_distil():
+    def methods(scale, labels):
+        return {run.parameters["method"] for run in SCALES[scale].runs(Cell("ascm", task="ag_news", labels=labels))}
+
+    assert methods("paper", 50) == methods("cpu", 10) == {"ascm+pet"} and methods("cpu", 50) == {"ascm"}
+
+
 def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
     for method, task, scores in (
         ("ascm+sl", "mnli", (0.5, 0.6, 0.7)),

@@ -34,7 +34,7 @@ def toy_texts(n: int, seed: int = 0) -> tuple[list[str], list[str]]:
     bags = [[*rng.choice(TOPICS[label], 4), *rng.choice(FILLERS, rng.integers(1, 4))] for label in labels]
     return [" ".join(rng.permutation(bag)) for bag in bags], labels
 
-# %% ../../nbs/core/tiny.ipynb #44eb6b69
+# %% ../../nbs/core/tiny.ipynb #104f0e61
 def _tokenizer(words: Iterable[str]) -> PreTrainedTokenizerFast:
     special = {"cls": "[CLS]", "pad": "[PAD]", "sep": "[SEP]", "unk": "[UNK]", "mask": "[MASK]"}
     letters = string.ascii_letters + string.digits + string.punctuation
@@ -53,8 +53,9 @@ def make_tiny_model(
     tokenizer = _tokenizer([*TOPICS, *(word for topic in TOPICS.values() for word in topic), *FILLERS, *words])
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 130}
     sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 64
+    dropout = {"attention_dropout" if family in ("distilbert", "modernbert") else "attention_probs_dropout_prob": 0.0}
     ids = {"pad_token_id": 1, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
-    settings = {"vocab_size": len(tokenizer), "initializer_range": 0.1, **sizes, **ids, **config}
+    settings = {"vocab_size": len(tokenizer), "initializer_range": 0.1, **sizes, **dropout, **ids, **config}
     with undisturbed(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         AutoModelForMaskedLM.from_config(AutoConfig.for_model(family, **settings)).save_pretrained(folder)

@@ -17,7 +17,7 @@ from .layouts import cells
 from .results import Results
 from .scales import SCALES
 
-# %% ../../../nbs/experiments/papers/report_files.ipynb #a8edf44c
+# %% ../../../nbs/experiments/papers/report_files.ipynb #c7ccded1
 def _settings(settings: dict) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
@@ -48,6 +48,8 @@ def differences(results: Results, report: str) -> str:
     compared = [own["run"] for own in used if own["run"]["kind"] == "superglue" and own["run"]["method"] != "acat"]
     if unequal := sum("set_aside" not in run["settings"] for run in compared):
         lines.append(f"Runs of other methods that trained on more rows than aCat, having set none aside: {unequal}.")
+    if agreeing := sum(own["run"]["method"] == "ascm+sl" and own["run"]["version"] == 1 for own in used):
+        lines.append(f"Runs of stair learning that ranked their teachers by agreement, not information: {agreeing}.")
     machines = sorted({f"{r['hardware']['gpu'] or r['hardware']['cpu']} ({r['hardware']['precision']})" for r in used})
     return " ".join([*lines, f"Runs used: {len(used)}, on {' and '.join(machines)}." if used else "Nothing has run."])
 

@@ -20,7 +20,7 @@ from .scales import SCALES, record_key
 from .superglue import better_pattern
 from ..runner.records import read_records
 
-# %% ../../../nbs/experiments/papers/results.ipynb #99138b50
+# %% ../../../nbs/experiments/papers/results.ipynb #336d2f2f
 class Results:
     "The records of one scale."
 
@@ -33,7 +33,7 @@ class Results:
         "One for each seed that has run."
         found = []
         for run in SCALES[self.scale].runs(cell, self.follow):
-            if len(own := self.by_key[run.key()] or self.by_key[run.on_all_rows().key()]) > 1:
+            if len(own := self.by_key[run.key()] or self.by_key[run.older_key()]) > 1:
                 raise InputError(f"{run} has records from different data: `reproduce` sets the outdated ones aside.")
             found += own
         if cell.labels is None and found:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMOKE_CELLS', 'CPU_CELLS', 'LARGE', 'BASE', 'BERT', 'SCALES', 'Run', 'record_key', 'Scale']
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #234e0417
+# %% ../../../nbs/experiments/papers/scales.ipynb #1777a950
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,12 +15,12 @@ from ...acat.settings import REPAIRS
 from ...ascm.settings import Follow
 from ...core.settings import flat
 from .ascm import PRESETS, ascm_data, describe_ascm, followed
-from .layouts import NAMES, Cell
+from .layouts import FEW, NAMES, Cell
 from .protocol import Request
 from .superglue import PROMPTED, TABLE_B2, describe_superglue, superglue_data
 from ..runner.records import fingerprint, run_key
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #e35570b7
+# %% ../../../nbs/experiments/papers/scales.ipynb #848bfd51
 @dataclass(frozen=True)
 class Run:
     "One execution of a run notebook."
@@ -51,6 +51,13 @@ class Run:
         changes = {name: value for name, value in self.parameters["changes"].items() if name != "set_aside"}
         return Run(self.notebook, self.parameters | {"changes": changes})
 
+    def older_key(self) -> str:
+        "The key of an older kind of record, which stands in for this run until it is made."
+        if self.notebook == "run_acat":
+            return self.on_all_rows().key()
+        run = describe_ascm(Request(**self.parameters))
+        return run_key(run | {"version": 1} if run["method"] == "ascm+sl" else run)
+
     def reads(self) -> tuple:
         "The same for runs that read the same data."
         if self.notebook == "run_acat":
@@ -68,7 +75,7 @@ class Run:
 def record_key(record: dict[str, Any]) -> str:
     return run_key(record["run"], "data")
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #4d4c9677
+# %% ../../../nbs/experiments/papers/scales.ipynb #0f305073
 @dataclass(frozen=True)
 class Scale:
     "Models, seeds and budgets."
@@ -88,6 +95,9 @@ class Scale:
     def runs(self, cell: Cell, follow: Follow = "release") -> list[Run]:
         if self.models["base"] == self.models["large"]:
             cell = replace(cell, base=False)
+        distilled = replace(cell, method="ascm+pet")
+        if cell.method == "ascm" and not cell.variant and (self.seeds is None or distilled in self.seeds):
+            cell = distilled  # which measures the same models on its way
         once = cell.method in ("synonyms", "unsupervised")
         seeds = range((1 if once else 3) if self.seeds is None else self.seeds.get(cell, 0))
         if cell.labels is None:
@@ -116,7 +126,7 @@ class Scale:
         parameters = {"task": cell.task, "method": cell.method, "pattern": pattern, "seed": seed}
         return Run("run_acat", parameters | {"model": self.models["bert"], "changes": changes})
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #e4ddfd1d
+# %% ../../../nbs/experiments/papers/scales.ipynb #dca5f8b6
 def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell, int]:
     "`methods` are parted by spaces, and each may have a variant after a colon."
     cells = [Cell(method, tuple(variant)) for method, *variant in (own.split(":") for own in methods.split())]
@@ -125,6 +135,7 @@ def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell
 
 _ALL, _ACAT = " ".join(NAMES), "acat:single:mask+anchor"
 _COMPARED, _SOURCES = "supervised pet ipet uda mixtext", "ascm:cbow ascm:skip-gram ascm:union ascm:intersection"
+_HEADS, _OTHERS = "ascm no-si baseline no-scm", "yelp_review_full yahoo_answers mnli"
 _DESIGNS = "acat:multi:mask+anchor acat:single:anchor acat:single:cls+anchor"
 _REPAIRED = "acat:multi:mask+anchor:repaired"
 SMOKE_CELLS = {
@@ -138,17 +149,18 @@ SMOKE_CELLS = {
 }
 CPU_CELLS = {
     **_each("synonyms", _ALL, 0, 1),
-    **_each("ascm+pet no-si", _ALL, 10, 3),
-    **_each("ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
+    **_each("ascm+pet no-si baseline no-scm ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
+    **_each(f"{_HEADS} ascm+sl supervised", _OTHERS, 10, 1),
+    **_each(f"{_HEADS} supervised", _ALL, 50, 1),
     **_each(f"{_ACAT} {_REPAIRED} p-tuning random-anchors", "CB", None, 3),
     **_each(_ACAT, "COPA", None, 2),
-    **_each("baseline no-scm supervised", _ALL, 10, 3),
     **_each("unsupervised", _ALL, 0, 1),
-    **_each("ascm:manual", "mnli", 10, 3),
-    **_each(f"{_SOURCES} pet", "ag_news", 10, 3),
+    **_each(f"{_SOURCES} supervised pet", "ag_news", 10, 3),
+    **_each(_HEADS, _ALL, 100, 1),
+    **_each("ascm+pet", "mnli", 10, 1),
+    **{cell: 1 for labels in FEW for cell in _each("ascm:manual", "mnli", labels, 1)},
     **_each("ipet uda mixtext", "ag_news", 10, 1),
     **_each(f"no-anchors fine-tuning p-tuning-v2 {_DESIGNS}", "CB", None, 1),
-    **_each("ascm+sl ascm+ipet oracle", "mnli", 10, 2),
 }
 
 # %% ../../../nbs/experiments/papers/scales.ipynb #6b9104bf
