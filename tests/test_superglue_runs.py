@@ -64,9 +64,11 @@ def test_runs_learn(task, method, smoke, tmp_path):
     )
 
 
-def test_wsc_learns_to_write_the_candidate_from_true_rows_only(smoke, tmp_path):
-    changes = {"rate": 3e-3, "epochs": 60, "repeats": 1, "period": 20, "held_out": 0}
-    record = run_superglue("WSC", "acat", 2, 0, out=tmp_path, changes=changes, **smoke)
+def test_wsc_learns_to_write_the_candidate_from_true_rows_only(tmp_path):
+    # Only half the rows train. With the usual 60, the model learns them by heart, and its score is the seed's luck.
+    smoke = {"model": make_smoke_data(tmp_path, 180), "data_dir": tmp_path}
+    changes = {"rate": 3e-3, "epochs": 30, "repeats": 1, "period": 20, "held_out": 0}
+    record = run_superglue("WSC", "acat", 2, 0, out=tmp_path / "records", changes=changes, **smoke)
     # The false rows name the next topic, so a model that also trained on them could not tell which to write.
     assert record["results"]["metrics"]["accuracy"] > 0.85
 

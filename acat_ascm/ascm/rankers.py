@@ -58,9 +58,11 @@ def second_opinion(logits: np.ndarray, judged: np.ndarray) -> float:
     "How often the model's answer is the one that an independent model `judged`."
     return float(np.mean(logits.argmax(1) == judged))
 
-# %% ../../nbs/ascm/rankers.ipynb #ae33decb
+# %% ../../nbs/ascm/rankers.ipynb #2b9f5b44
+def _by_information(logits: np.ndarray, ensemble: np.ndarray) -> float:
+    return information(logits)
+
+
 def usual_ranker(balanced: bool) -> Ranker:
     "For a stair that takes the pool's classes to be `balanced`, or doesn't."
-    if balanced:
-        return lambda logits, ensemble: information(logits)
-    return agreement
+    return _by_information if balanced else agreement

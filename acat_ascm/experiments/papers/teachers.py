@@ -71,11 +71,11 @@ def contests(records: Iterable[dict[str, Any]]) -> list[tuple[Contest, np.ndarra
                     found[logits.tobytes()] = Contest(logits, *clues), np.array(accuracies)
     return list(found.values())
 
-# %% ../../../nbs/experiments/papers/teachers.ipynb #d346f8ab
+# %% ../../../nbs/experiments/papers/teachers.ipynb #35cec3cb
 Candidate = Callable[[Contest, int], float]
 CANDIDATES: dict[str, Candidate] = {
     "a blind guess": lambda contest, model: 0,
-    "agreement (the default)": lambda contest, model: agreement(contest.logits[model], contest.logits.mean(0)),
+    "agreement": lambda contest, model: agreement(contest.logits[model], contest.logits.mean(0)),
     "agreement with the others": lambda contest, model: rankers.agreement_with_others(
         contest.logits[model], list(np.delete(contest.logits, model, 0))
     ),
