@@ -130,6 +130,7 @@ website:
           - benchmarks/trust.ipynb
           - benchmarks/precision.ipynb
           - benchmarks/export.ipynb
+          - benchmarks/whole_model.ipynb
           - benchmarks/planted_word.ipynb
           - benchmarks/superglue.ipynb
       - section: The papers' results
