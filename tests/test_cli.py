@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -124,6 +125,13 @@ def test_a_mistake_is_one_line_before_any_model_loads(command, cause, run, no_mo
 def test_help_and_inspect_do_not_import_torch(run, arguments):
     program = "import sys; sys.modules['torch'] = None; from acat_ascm.cli import main; sys.exit(main())"
     assert "label" in subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+
+
+def test_a_command_limits_the_caches_of_compiled_code_unless_the_user_has(run, monkeypatch):
+    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
+    monkeypatch.setenv("LRU_CACHE_CAPACITY", "500")
+    assert main(["inspect", "train.csv"]) == 0
+    assert (os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"], os.environ["LRU_CACHE_CAPACITY"]) == ("64", "500")
 
 
 def test_a_pool_with_another_header_is_named(run, no_model):

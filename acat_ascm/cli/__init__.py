@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/cli/main.ipynb #da65d603
+# %% ../../nbs/cli/main.ipynb #2c41a4f3
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,9 +15,14 @@ from importlib import import_module
 from .parser import make_parser
 from ..core.messages import InputError, show, verbosity
 
-# %% ../../nbs/cli/main.ipynb #4f10f6ce
+# %% ../../nbs/cli/main.ipynb #ab3aebea
+_CACHE_LIMITS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+
+# %% ../../nbs/cli/main.ipynb #57213483
 def main(argv: Sequence[str] | None = None) -> int:
     "Run one command, and return its exit status."
+    for variable, limit in _CACHE_LIMITS.items():
+        os.environ.setdefault(variable, limit)
     try:
         options = vars(make_parser().parse_args(argv))
         options |= {name: dict(options[name]) for name in ("classes", "settings") if name in options}
