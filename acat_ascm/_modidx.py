@@ -1466,6 +1466,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales._steps': ( 'experiments/papers/scales.html#_steps',
                                                                                                      'acat_ascm/experiments/papers/scales.py'),
+                                                     'acat_ascm.experiments.papers.scales.corrector_design': ( 'experiments/papers/scales.html#corrector_design',
+                                                                                                               'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.record_key': ( 'experiments/papers/scales.html#record_key',
                                                                                                          'acat_ascm/experiments/papers/scales.py')},
             'acat_ascm.experiments.papers.smoke': { 'acat_ascm.experiments.papers.smoke._family': ( 'experiments/papers/smoke.html#_family',

@@ -1,7 +1,8 @@
-"The site is built from stored outputs, so a cell that was edited and not run again would show nothing."
+"The site is built from stored outputs, so it shows what a cell gave when it last ran: perhaps nothing, or a warning."
 
 import ast
 import json
+import re
 from pathlib import Path
 
 PAGES = Path(__file__).parent.parent / "nbs"
@@ -15,12 +16,20 @@ def shows_something(source):
     return any(isinstance(own, ast.Expr) and not any(name in ast.unparse(own) for name in SILENT) for own in last)
 
 
-def test_every_cell_that_ends_in_a_value_has_its_output():
-    cells = [
+def code_cells():
+    return [
         (str(path.relative_to(PAGES)), cell)
         for path in PAGES.rglob("*.ipynb")
         for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]
         if cell["cell_type"] == "code" and not any(part[0] in "._" for part in path.relative_to(PAGES).parts)
     ]
-    showing = [(name, cell) for name, cell in cells if shows_something("".join(cell["source"]))]
+
+
+def test_every_cell_that_ends_in_a_value_has_its_output():
+    showing = [(name, cell) for name, cell in code_cells() if shows_something("".join(cell["source"]))]
     assert showing and [name for name, cell in showing if not cell["outputs"]] == []
+
+
+def test_no_page_shows_a_python_warning():
+    printed = [(name, "".join(output.get("text", ""))) for name, cell in code_cells() for output in cell["outputs"]]
+    assert printed and [name for name, text in printed if re.search(r":\d+: \w*Warning: ", text)] == []
