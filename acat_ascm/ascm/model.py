@@ -26,6 +26,7 @@ class ASCM(Classifier):
     "Classifies the state of a pattern's mask."
 
     kind = "ascm"
+    centre: Tensor | None
 
     def __init__(
         self,
@@ -35,16 +36,20 @@ class ASCM(Classifier):
         layers: int | None,
         max_length: int,
         truncation: Truncation = "longest",
+        centred: bool = False,  # whether a `centre` is taken out of each state before the head reads it
     ) -> None:
-        super().__init__(backbone, pattern, layers, max_length, truncation, n_classes=n_classes)
-        self.head = Head(backbone.width, n_classes).to(backbone.compute.device)
+        super().__init__(backbone, pattern, layers, max_length, truncation, n_classes=n_classes, centred=centred)
+        self.head = Head(backbone.width, n_classes)
+        self.register_buffer("centre", torch.zeros(backbone.width) if centred else None)
+        self.to(backbone.compute.device)
 
     def read(self, prompts: Prompts) -> Tensor:
         "$E_{mask}$, `[prompts, width]`."
         return self.encoder.mask_states(prompts)
 
     def forward(self, prompts: Prompts) -> Tensor:
-        return self.head(self.read(prompts))
+        states = self.read(prompts)
+        return self.head(states if self.centre is None else states - self.centre)
 
 # %% ../../nbs/ascm/model.ipynb #e9118b18
 def corrupt(prompt: Prompt, backbone: Backbone, rng: np.random.Generator) -> tuple[Prompt, list[int]]:

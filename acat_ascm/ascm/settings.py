@@ -36,6 +36,7 @@ class SynonymSettings:
     synonym_epochs: int = 40
     synonym_batch_size: int = 8
     synonym_rate: float = 1e-5
+    centred: bool = False  # take the mean state out of each mask's state, which the paper doesn't
 
     POSITIVE = ("synonym_batch_size",)
 

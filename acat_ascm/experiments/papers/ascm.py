@@ -59,7 +59,7 @@ PRESETS: dict[str, ASCMSettings | Budget] = {
     **{"supervised": Budget(), "unsupervised": Budget(layers=0), "pet": Pet(rounds=0), "ipet": Pet()},
     **{"uda": Uda(), "mixtext": MixText()},
 }
-WITHOUT_SYNONYMS = ("baseline", "no-si", *(name for name, preset in PRESETS.items() if preset != PUBLISHED))
+WITHOUT_SYNONYMS = ("baseline", "no-si", "no-scm-no-si", *(name for name in PRESETS if PRESETS[name] != PUBLISHED))
 
 
 def followed(request: Request) -> Follow:

@@ -88,10 +88,12 @@ class Watched(PatternLearner):
         return torch.from_numpy(super().pool_logits()), development
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #c5a1114f
-def warmed_up(model: ASCM, recipe: Recipe) -> ASCM:
+def warmed_up(model: ASCM, recipe: Recipe, scm: bool = True) -> ASCM:
     "Train the head alone on the labels."
+    model.head = model.head if scm else recipe.head(scm=False)
     examples, compute, tuning = recipe.examples, model.backbone.compute, recipe.settings.fine_tuning
     states = torch.from_numpy(model.states(model.prompts(examples.rows))).float().to(compute.device)
+    states = states if model.centre is None else states - model.centre
     labels, schedule = torch.tensor(examples.labels, device=compute.device), tuning.on_labels(len(states))
 
     def loss(batch: list[int]) -> Tensor:
@@ -107,8 +109,8 @@ def pattern_models(method: str, recipe: Recipe, pairs: Sequence[Pair]) -> list[C
     reading = recipe.settings.model
     if method == "baseline":
         return [Verbalized(recipe.backbone, *pair, reading.layers, reading.max_length).cpu() for pair in pairs]
-    if method == "no-si":
-        return [warmed_up(recipe.model(pattern), recipe).cpu() for pattern in recipe.patterns]
+    if method in ("no-si", "no-scm-no-si"):
+        return [warmed_up(recipe.model(pattern), recipe, scm=method == "no-si").cpu() for pattern in recipe.patterns]
     return [learner.model.cpu() for learner in initial_learners(recipe, scm=method != "no-scm")]
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #3b00ab76
@@ -126,7 +128,7 @@ def word_results(learners: Sequence[Any], recipe: Recipe, exam: Exam) -> tuple[f
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #af0e3623
 DISTILLED = ("ascm+pet", "ascm+ipet", "ascm+sl", "oracle")
-VARIANTS = ("ascm", "baseline", "no-si", "no-scm", *DISTILLED)
+VARIANTS = ("ascm", "baseline", "no-si", "no-scm", "no-scm-no-si", *DISTILLED)
 
 
 def run_variant(
