@@ -38,6 +38,8 @@ website:
           - reference/commands.ipynb
           - reference/settings.ipynb
           - reference/report.ipynb
+          - reference/sklearn.ipynb
+          - reference/limits.ipynb
       - section: Using it
         contents:
           - fewshot/efforts.ipynb
@@ -45,6 +47,9 @@ website:
           - core/patterns.ipynb
           - data/readers.ipynb
           - data/files.ipynb
+          - data/labels.ipynb
+          - data/label_sets.ipynb
+          - data/copies.ipynb
           - data/writers.ipynb
           - core/device.ipynb
           - api/estimate.ipynb
@@ -128,6 +133,7 @@ website:
           - benchmarks/settings.ipynb
           - benchmarks/decisions.ipynb
           - benchmarks/trust.ipynb
+          - benchmarks/promises.ipynb
           - benchmarks/precision.ipynb
           - benchmarks/export.ipynb
           - benchmarks/whole_model.ipynb
@@ -195,13 +201,15 @@ website:
         contents:
           - data/class_table.ipynb
           - data/escapes.ipynb
-          - data/label_sets.ipynb
+          - data/headers.ipynb
+          - data/in_place.ipynb
           - data/merging.ipynb
           - data/rows.ipynb
           - data/splits.ipynb
           - data/superglue.ipynb
           - data/tasks.ipynb
           - data/tool_exports.ipynb
+          - data/workbooks.ipynb
       - section: Inside the interface
         contents:
           - api/ascm.ipynb
@@ -213,6 +221,7 @@ website:
           - api/labelling.ipynb
           - api/loading.ipynb
           - api/migration.ipynb
+          - api/paths.ipynb
           - api/plan.ipynb
           - api/storage.ipynb
           - public.ipynb

@@ -13,7 +13,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from acat_ascm import ACatClassifier, ASCMClassifier, load
+from acat_ascm import ASCMClassifier, load
+from acat_ascm.api.folder import unfinished
 from acat_ascm.cli import main
 from acat_ascm.core.tiny import toy_texts
 from acat_ascm.data import readers
@@ -34,37 +35,9 @@ def trained(tiny, tmp_path_factory):
 
 
 @pytest.fixture
-def run(trained, tmp_path, monkeypatch, capsys):
+def run(run, trained, tmp_path):
     shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *more, status=0):
-        returned, captured = main([*command.split(), *more]), capsys.readouterr()
-        assert returned == status, captured.err
-        return captured
-
     return run
-
-
-class FittedError(Exception):
-    "Carries what an estimator was asked to fit."
-
-
-@pytest.fixture
-def asked(run, monkeypatch):
-    "Runs `train` as far as the fit, and returns the estimator, its rows, its labels and its pool."
-
-    def fit(self, X, y, unlabeled=None):
-        raise FittedError(self, X, y, unlabeled)
-
-    def asked(arguments):
-        with monkeypatch.context() as patch, pytest.raises(FittedError) as stopped:
-            patch.setattr(ASCMClassifier, "fit", fit)
-            patch.setattr(ACatClassifier, "fit", fit)
-            run(f"train {arguments} --out unsaved")
-        return stopped.value.args
-
-    return asked
 
 
 def test_the_columns_are_remembered(run):
@@ -222,9 +195,9 @@ def test_a_sheets_empty_rows_join_no_pool_and_stdout_keeps_its_columns(run, aske
         ("train --class food --class sport --out other --text-column body", "--text-column chooses"),
     ],
 )
-def test_a_flag_with_nothing_to_do_gets_a_notice(command, cause, run, tiny):
+def test_a_flag_with_nothing_to_do_is_refused(command, cause, run, no_model):
     pd.DataFrame({"message": ["soup"]}).to_excel("a.xlsx", index=False)
-    assert cause in run(command + f" --model {tiny}" * command.startswith("train")).err
+    assert cause in run(command, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -262,7 +235,7 @@ def test_a_second_train_leaves_the_firsts_cache_alone(flag, status, run, tiny, m
         monkeypatch.setattr(ASCMClassifier, "fit", fit)
         second = run(f"{command} --seed 1", status=status)
         assert ("Another run is training" in second.err) == bool(status)
-        assert any(Path("other/.unfinished").iterdir())
+        assert any(unfinished(Path("other")).iterdir())
         return self
 
     monkeypatch.setattr(ASCMClassifier, "fit", overtaken)
@@ -271,8 +244,8 @@ def test_a_second_train_leaves_the_firsts_cache_alone(flag, status, run, tiny, m
 
 
 def test_a_damaged_cache_is_named_and_does_not_stop_the_next_run(run, tiny):
-    Path("other/.unfinished").mkdir(parents=True)
-    Path("other/.unfinished/states.sqlite").write_text("half of something else " * 100)
+    unfinished(Path("other")).mkdir()
+    (unfinished(Path("other")) / "states.sqlite").write_text("half of something else " * 100)
     command = f"train tickets.csv --label-column reason --model {tiny} --out other --quiet"
     assert "is damaged" in run(command, status=2).err
     run(command)
@@ -280,7 +253,7 @@ def test_a_damaged_cache_is_named_and_does_not_stop_the_next_run(run, tiny):
 
 def test_the_cache_makes_room_for_the_model_and_a_full_disk_leaves_nothing(run, tiny, monkeypatch):
     def save(*_):
-        assert not Path("other/.unfinished").exists()
+        assert not unfinished(Path("other")).exists()
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(ASCMClassifier, "save", save)

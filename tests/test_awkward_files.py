@@ -19,7 +19,7 @@ from openpyxl.utils.escape import unescape
 from acat_ascm.cli import main
 from acat_ascm.cli.training_set import read_training_set
 from acat_ascm.core.messages import InputError, verbosity
-from acat_ascm.data import files, readers
+from acat_ascm.data import label_sets, readers
 from acat_ascm.data.readers import InputFile, read_table
 from acat_ascm.data.writers import survey, write_chunks
 
@@ -42,7 +42,7 @@ def put(tmp_path):
 
 
 def learnt(*sources, texts=(), label=None, classes=()):
-    found = read_training_set(sources, None, [], texts, label, classes)
+    found = read_training_set(sources, None, [], texts, [label] if label else [], classes)
     return [(*row.values(), own) for row, own in zip(found.rows, found.labels)]
 
 
@@ -104,10 +104,10 @@ def test_a_file_that_would_be_misread_is_refused(name, content, cause, put):
         learnt(put(name, content))
 
 
-@pytest.mark.parametrize("content", ["I have a question\nSoup is cold\n", "Feedback,\ntext,id\nSoup is cold,1\n"])
-def test_a_first_text_or_a_title_is_no_columns_name(content, put):
+def test_a_first_text_or_a_title_is_no_columns_name(put):
+    assert learnt(put("a.csv", "Feedback,\ntext,id\nSoup is cold,1\n"), classes=["food"]) == [("Soup is cold", None)]
     with pytest.raises(InputError, match="first row must name the columns"):
-        learnt(put("a.csv", content), classes=["food"])
+        learnt(put("a.csv", "I have a question\nSoup is cold\n"), classes=["food"])
 
 
 def test_a_sheet_is_known_after_its_header_is_retyped(put):
@@ -142,11 +142,9 @@ def class_labels(name, numbers, names=("food", "sport")):
     return InputFile(name)
 
 
-def test_minus_one_is_no_label_only_in_a_class_label(tmp_path):
-    found = read_training_set([class_labels(tmp_path / "a.parquet", [1, -1, 0])], None, [], [], None, [])
+def test_minus_one_is_no_label_in_a_class_label(tmp_path):
+    found = read_training_set([class_labels(tmp_path / "a.parquet", [1, -1, 0])], None, [], [], [], [])
     assert (found.labels, found.names) == (["1", None, "0"], {"0": "food", "1": "sport"})
-    pd.DataFrame({"text": list("abc"), "label": [1, -1, 0]}).to_parquet(plain := tmp_path / "b.parquet")
-    assert [label for _, label in learnt(InputFile(plain))] == ["1", "-1", "0"]
 
 
 def test_files_must_agree_on_a_numbered_class(put, tmp_path):
@@ -178,7 +176,7 @@ def test_files_must_agree_on_a_numbered_class(put, tmp_path):
     ],
 )
 def test_the_labels_in_a_cell(cell, labels):
-    assert files.file_label_lists([cell], known=["food", "sport", "Arts; Culture"]) == [labels]
+    assert label_sets.file_label_lists([cell], known=["food", "sport", "Arts; Culture"]) == [labels]
 
 
 def test_lists_survive_pandas_trips_through_parquet_and_csv(tmp_path):
@@ -188,14 +186,14 @@ def test_lists_survive_pandas_trips_through_parquet_and_csv(tmp_path):
     pd.read_parquet("a.parquet").to_csv("b.csv")
     for name in ("a.parquet", "a.csv", "b.csv"):
         cells = read_table(InputFile(tmp_path / name))["label"]
-        assert files.file_label_lists(cells) == [["food", "sport"], [], None, ["food"], ["food"]]
+        assert label_sets.file_label_lists(cells) == [["food", "sport"], [], None, ["food"], ["food"]]
 
 
 def test_a_later_file_wins_and_a_labelled_text_leaves_the_pool(put):
     first = put("a.csv", 'id,body,kind\n1,"two\nlines",food\n2,pie,\n3,goal,sport\n4,rain,\n5,goal,sport\n')
     second = put("b.csv", 'text,label\n"two\r\nlines",Sport\npie,food\ngoal,\nrain,\nwind,\n')
     pool = put("pool.txt", "pie\ngoal \nsnow\n")
-    found = read_training_set([first, second], pool, [], ["body"], "kind", [])
+    found = read_training_set([first, second], pool, [], ["body"], ["kind"], [])
     assert [(row["body"], label) for row, label in zip(found.rows, found.labels)] == [
         ("two\nlines", "sport"),
         *[("goal", "sport"), ("rain", None), ("goal", "sport"), ("pie", "food"), ("wind", None)],

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from acat_ascm import load
+from acat_ascm.api.folder import unfinished
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.tiny import toy_texts
@@ -16,18 +17,11 @@ from acat_ascm.data import readers, writers
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    "Runs a command in a folder that has train.csv, pool.jsonl and test.csv."
-    monkeypatch.chdir(tmp_path)
+def run(run):
+    "Its folder has train.csv, pool.jsonl and test.csv."
     for name, n, seed in (("train", 30, 0), ("test", 60, 2)):
         pd.DataFrame(dict(zip(("text", "label"), toy_texts(n, seed)))).to_csv(f"{name}.csv", index=False)
     pd.DataFrame({"text": toy_texts(200, 1)[0]}).to_json("pool.jsonl", orient="records", lines=True)
-
-    def run(command, *more, status=0):
-        returned, captured = main([*command.split(), *more]), capsys.readouterr()
-        assert returned == status, captured.err
-        return captured
-
     return run
 
 
@@ -173,14 +167,14 @@ def test_predict_goes_through_a_file_in_chunks(run, long_file, suffix):
 @pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 2)])
 def test_a_prediction_that_is_cut_short_leaves_the_old_file(run, long_file, tmp_path, monkeypatch, failure, status):
     (tmp_path / "out.csv").write_text("old")
-    inert, before = writers._inert, set(tmp_path.iterdir())
+    inert, before = writers.inert, set(tmp_path.iterdir())
 
     def failing(cell):
         if cell == "15":
             raise failure
         return inert(cell)
 
-    monkeypatch.setattr(writers, "_inert", failing)
+    monkeypatch.setattr(writers, "inert", failing)
     run("predict model long.jsonl --out out.csv --overwrite", status=status)
     assert (tmp_path / "out.csv").read_text() == "old" and set(tmp_path.iterdir()) == before
 
@@ -202,8 +196,8 @@ def test_a_workbook_with_some_labels_is_the_training_set_and_the_pool(run, tiny)
 
 
 def test_past_the_limits(run, no_model, tmp_path):
-    pd.DataFrame({"text": "a", "label": range(10_001)}).to_csv("ids.csv", index=False)
-    assert "limit is 10,000" in run("train ids.csv --out model", status=2).err
+    pd.DataFrame({"text": "a", "label": range(1001)}).to_csv("ids.csv", index=False)
+    assert "limit is 1,000" in run("train ids.csv --out model", status=2).err
     (tmp_path / "book.csv").write_text("text,label\n" + "a" * 10_000_001 + ",x\nb,y\n")
     assert "limit is 10,000,000" in run("train book.csv --out model", status=2).err
 
@@ -223,6 +217,6 @@ def test_an_interrupted_fit_reads_no_text_twice(run, tiny, tmp_path, monkeypatch
         read.clear()
         run(f"{command} {out}", status=130 if stop else 0)
         totals.append(sum(read))
-        assert (tmp_path / out / ".unfinished").exists() == stop
+        assert unfinished(tmp_path / out).exists() == stop
     assert totals[0] == totals[1] + totals[2] and totals[1] > 0
     assert (tmp_path / "model/model.json").read_text() == (tmp_path / "whole/model.json").read_text()

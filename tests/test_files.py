@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from acat_ascm.core.messages import InputError
-from acat_ascm.data.files import file_labels, label_column, text_columns
+from acat_ascm.data.files import label_column, text_columns
+from acat_ascm.data.label_sets import file_labels
 from acat_ascm.data.readers import CHUNK, InputFile, read_chunks, read_table
 from acat_ascm.data.writers import SUFFIXES, survey, write_chunks
 
@@ -56,7 +57,7 @@ def test_one_column(tmp_path):
 
 
 def test_spellings_of_a_label():
-    assert file_labels(["café", "café", "cafe\u0301", "Café.", "ｃａｆé", "."]) == ["café"] * 5 + ["."]
+    assert file_labels(["café", "café", "cafe\u0301", "Café.", "ｃａｆé", "*."]) == ["café"] * 5 + ["*."]
 
 
 def test_a_quotation_that_ends_within_a_cell_is_refused(tmp_path):
@@ -67,8 +68,8 @@ def test_a_quotation_that_ends_within_a_cell_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", "My tickets\ntext,label\nlate,delivery\n", "no title above it"),
-        ("a.csv", "My tickets,\ntext,label\nlate,delivery\n", "first row must name the columns"),
+        ("a.csv", "Tickets\nsaid,team\nlate,delivery\n", "no title above it"),
+        ("a.csv", "Tickets,\nsaid,team\nlate,delivery\n", "no title above it"),
         ("a.csv", "late,delivery\nlost,delivery\n", "first row must name the columns"),
         ("a.csv", "late\nlost\n", "first row must name the columns"),
         ("a.csv", "text,label\nlate, again,delivery\n", "Line 2"),
@@ -79,14 +80,12 @@ def test_a_quotation_that_ends_within_a_cell_is_refused(tmp_path):
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "", "no rows"),
         ("a.csv", "text,label\ncafé,a\n".encode("cp1252"), "not UTF-8"),
-        ("a.csv", "text,label\ncafé,a\n".encode("utf-16"), "not UTF-8"),
         ("a.jsonl", '{"text": "a"}\n{"text": ', "Line 2"),
         ("a.jsonl", '["a"]\n', "one object"),
         ("a.jsonl", '{"text": "a", "label": ["x", "y"]}\n', "one label"),
         ("a.json", '{"text": "a"}\n{"text": "b"}', "name it .jsonl"),
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}, {}]}', "one list of rows"),
         ("a.json", "[]", "no rows"),
-        ("a.txt", "text\tlabel\nlate\tdelivery\n", "name it .tsv"),
         ("a.xlsx", "text,label\n", "not really a .xlsx"),
         ("a.parquet", "text,label\n", "not really a .parquet"),
         ("a.xls", "", "one of the suffixes"),

@@ -77,6 +77,19 @@ def test_a_folder_and_a_pickle_of_format_3_still_give_their_answers(monkeypatch)
         np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["fused"], atol=1e-4)
 
 
+def test_a_folder_and_a_pickle_of_format_4_still_give_their_answers(monkeypatch):
+    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "shareable")
+    monkeypatch.chdir(STORED)  # the pickle names its backbone by a relative path
+    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-4.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["shareable"], atol=1e-4)
+
+
+def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):
+    monkeypatch.chdir(STORED)
+    (older := load("other")).save(tmp_path)
+    assert older.report_["doubts"] and "doubts" not in load(tmp_path).report_
+
+
 @pytest.mark.parametrize("name", ["other", "multilabel"])
 def test_stored_decisions_still_give_their_answers(name, monkeypatch):
     monkeypatch.chdir(STORED)

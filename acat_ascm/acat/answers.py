@@ -42,9 +42,9 @@ class VerbalizedACat(ACat):
         return self.mask_states(prompts)
 
     def forward(self, prompts: Prompts, keep: Tensor | None = None) -> Tensor:
-        return self.answer(self.mask_states(prompts, keep))
+        return self.classify(self.mask_states(prompts, keep))
 
-    def answer(self, states: Tensor) -> Tensor:
+    def classify(self, states: Tensor) -> Tensor:
         "The classes' logits, from the gaps' states."
         decoder = self.encoder.part("decoder")
         tokens = [token for ids in self.answers for token in ids]

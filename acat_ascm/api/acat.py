@@ -20,7 +20,7 @@ from ..acat.answers import VerbalizedACat
 from ..acat.model import ACat
 from ..acat.settings import LAPTOP, Settings
 from ..acat.stages import fit_acat
-from .arguments import as_words, read_examples
+from .arguments import as_words, read_examples, warn_if_nameless
 from .estimate import estimate
 from .estimator import PromptClassifier
 from .storage import to_json
@@ -32,7 +32,8 @@ from ..core.pretrained import DEFAULT_MODEL
 from ..core.settings import override
 from ..core.training import seeded
 from ..core.vocabulary import Vocabulary
-from ..data.rows import Examples, as_rows
+from ..data.labels import renumbered
+from ..data.rows import Examples, Label, as_rows, label_names
 from ..data.splits import hold_out
 from ..fewshot.class_words import derive_queries
 from ..fewshot.english import OPINION_PATTERNS, QUESTION_PATTERN, TOPIC_PATTERNS
@@ -47,14 +48,21 @@ def default_pattern(fields: Sequence[str], words: Sequence[Sequence[str]], pair:
     return with_fields(OPINION_PATTERNS[1] if opinion else TOPIC_PATTERNS[0], text=list(fields))
 
 
-def _words(examples: Examples, verbalizer: Any, pair: bool) -> list[list[str]]:
+def _verbalizer(verbalizer: Any, y: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    "By the labels as `y` has them: the words that were given, and the names of any numbers."
     if not isinstance(verbalizer := {} if verbalizer is None else verbalizer, Mapping):
         raise InputError(
             f"The verbalizer must be a dict from each label to its word, not a {type(verbalizer).__name__}."
         )
+    if not label_names(y) and (in_order := renumbered(y, list(verbalizer))):
+        return {number: verbalizer[name] for number, name in enumerate(in_order)}, dict(enumerate(in_order))
+    return dict(verbalizer), dict(enumerate(label_names(y)))
+
+
+def _words(examples: Examples, names: Sequence[Label], verbalizer: Mapping[Any, Any], pair: bool) -> list[list[str]]:
     if unknown := [label for label in verbalizer if label not in examples.classes]:
         raise InputError(f"The verbalizer has {listed(unknown)}, and the labels are {listed(examples.classes)}.")
-    defaults = query_words(examples.classes, [None] * len(examples.classes), pair)
+    defaults = query_words(names, [None] * len(examples.classes), pair)
     given = {c: [w] if isinstance(w, str) and w.isalnum() else as_words(w, c) for c, w in verbalizer.items()}
     words = [given.get(label, own) for label, own in zip(examples.classes, defaults)]
     if twice := [" ".join(some) for some in words if some and words.count(some) > 1]:
@@ -69,17 +77,23 @@ def _train(model: ACat, examples: Examples, settings: Settings, rng: np.random.G
     "Each epoch's score, and the estimate from the best."
     kept, held = hold_out(range(len(examples.rows)), settings.held_out, rng)
     labels, judge = np.array(examples.labels), None
+    answers: list[np.ndarray] = []
     if len(held) < MIN_HELD_OUT or set(labels[kept]) != set(labels):
         kept = list(range(len(labels)))
     else:
         prompts = model.prompts([examples.rows[row] for row in held])
 
         def judge() -> float:
-            return float((model.logits(prompts, "Judging").argmax(1).numpy() == labels[held]).mean())
+            answers.append(model.logits(prompts, "Judging").argmax(1).numpy())
+            return float((answers[-1] == labels[held]).mean())
 
-    scores = fit_acat(model, [examples.rows[row] for row in kept], labels[kept].tolist(), settings, rng, judge)
-    judged = estimate(round(max(scores) * len(held)), len(held), "the best epoch") if scores else None
-    return {"held_out": scores, "estimate": judged}
+    if not (
+        scores := fit_acat(model, [examples.rows[row] for row in kept], labels[kept].tolist(), settings, rng, judge)
+    ):
+        return {"held_out": scores, "estimate": None}
+    best, one_hot = answers[::-1][np.argmax(scores[::-1])], np.eye(len(examples.classes), dtype=bool)
+    found = estimate(one_hot[labels[held]], one_hot[best], examples.classes, "the best epoch")
+    return {"held_out": scores, "estimate": found}
 
 # %% ../../nbs/api/acat.ipynb #fe590487
 def _fit(
@@ -192,12 +206,18 @@ class ACatClassifier(PromptClassifier):
         """
         with verbosity(self.verbose):
             seed, settings = self._checked_seed(), override(LAPTOP, self.settings)
-            examples, fields = read_examples(X, y, None, [] if self.pattern is None else [self.pattern], [])
+            (verbalizer, names), patterns = (
+                _verbalizer(self.verbalizer, y),
+                [] if self.pattern is None else [self.pattern],
+            )
+            examples, fields = read_examples(X, y, None, patterns, [], known=list(verbalizer))
             if examples.pool:
                 say(f"aCat uses no pool, so rows without a label are left out: {len(examples.pool)}.")
             if len(set(examples.labels)) < len(examples.classes):
                 raise InputError("aCat needs a labelled row with some text for every class.")
-            words = _words(examples, self.verbalizer, pair := is_pair(fields, examples.classes))
+            spoken = [names.get(label, label) for label in examples.classes]
+            words = _words(examples, spoken, verbalizer, pair := is_pair(fields, spoken, patterns))
+            warn_if_nameless(spoken, words, "verbalizer")
             pattern = parse_pattern(self.pattern or default_pattern(fields, words, pair))
             if not any(piece.kind == "words" for piece in pattern.pieces):
                 raise InputError(
@@ -207,7 +227,7 @@ class ACatClassifier(PromptClassifier):
             backbone = Backbone(self.model, choose_compute(self.device, self.precision))
             with seeded(seed) as rng, backbone.caching(self.cache):
                 model, report = _fit(backbone, pattern, words, examples, settings, rng)
-            self._adopt(model, examples.classes, report)
+            self._adopt(model, examples.classes, report | {"label_names": list(map(str, spoken)) if names else None})
             self._say_cut(sum(prompt.cut for prompt in model.prompts(examples.rows)))
         return self
 

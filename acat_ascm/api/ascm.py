@@ -18,7 +18,6 @@ from .estimator import PromptClassifier
 from .plan import Plan, make_plan
 from .review import LEAST_POOL, review_curve
 from .storage import to_json
-from .suggestions import doubts
 from ..ascm.method import Trained
 from ..core.backbone import Backbone, caching
 from ..core.device import Compute, choose_compute
@@ -56,15 +55,12 @@ def _judgement(fitted: Fitted, problem: Problem) -> dict[str, Any]:
     "All that follows from the held-out labels."
     held_out, model = fitted.held_out, fitted.trained.model
     if held_out is None:
-        return {"estimate": None, "review": None, "doubts": {}}
+        return {"estimate": None, "review": None}
     of = "the teacher" if model.headless else "the model"
     frozen = problem.effort.ascm.model.layers == problem.effort.tuning.embedder_layers == 0
-
-    return {
-        "estimate": held_out_estimate(held_out, model.multilabel, of if frozen else f"{of} before fine-tuning"),
-        "review": _review(fitted.trained, held_out, problem.examples.pool, frozen),
-        "doubts": doubts(held_out, model.multilabel),
-    }
+    of = of if frozen else f"{of} before fine-tuning"
+    found = held_out_estimate(held_out, model.multilabel, problem.answers, of)
+    return {"estimate": found, "review": found and _review(fitted.trained, held_out, problem.examples.pool, frozen)}
 
 
 def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
@@ -95,21 +91,16 @@ def _sources(fitted: Fitted) -> list[dict[str, Any]]:
         {"kind": source.kind, "model": source.backbone and source.backbone.identity.name, "weight": weight}
         for source, weight in fitted.says
     ]
-    if len(found) > 1:
+    if len(found) > 1 and found[0]["weight"] is not None:
         say("Weights: " + ", ".join(f"{own['model'] or own['kind']} {own['weight']:.0%}" for own in found))
     return found
 
 # %% ../../nbs/api/ascm.ipynb #c97b5229
-def _embedders(plan: Plan, compute: Compute, automatic: bool) -> list[Backbone]:
-    found = []
-    for name in plan.embedders:
-        try:
-            found.append(Backbone(name, compute, headless=True))
-        except InputError as error:
-            if not automatic:
-                raise
-            warnings.warn(f"{error} The fit goes on without it.", stacklevel=3)
-    return found
+def _embedders(plan: Plan, compute: Compute) -> list[Backbone]:
+    try:
+        return [Backbone(name, compute, headless=True) for name in plan.embedders]
+    except InputError as error:
+        raise InputError(f"{error} To go without a sentence encoder, set embedder=None (--embedder none).") from error
 
 # %% ../../nbs/api/ascm.ipynb #2dbea682
 class ASCMClassifier(PromptClassifier):
@@ -165,8 +156,8 @@ class ASCMClassifier(PromptClassifier):
         The precision of the encoders' arithmetic. `"auto"` takes the fastest for the device. Choose `"fp32"` if
         the answers must agree between machines.
     cache : str, Path or None, default=None
-        A folder that keeps the frozen encoders' states, so that a later fit doesn't encode the same texts again.
-        Set it for rounds of labelling, or for cross-validation. With `None` they last for one fit.
+        A folder that keeps the frozen encoders' states, so that `suggest` or a later fit doesn't encode the same
+        texts again. Set it for rounds of labelling, or for cross-validation. With `None` they last for one fit.
     seed : int, default=0
         The seed of all random choices. Change it to see how much of a result is chance.
     verbose : bool, default=True
@@ -227,7 +218,8 @@ class ASCMClassifier(PromptClassifier):
         X : list of str, list of dict, DataFrame, Dataset or None, default=None
             The texts. A table gives pairs, or other rows of several columns.
         y : array-like or None, default=None
-            A label for each row, as a string or an integer. A row whose label is `None` or NaN joins the pool.
+            A label for each row, as a string or an integer. A row whose label is `None`, NaN or a placeholder such
+            as `"NA"` joins the pool.
         unlabeled : like X, default=None
             The pool: more texts from the same source, without labels. It helps most when the labels are few.
 
@@ -249,8 +241,7 @@ class ASCMClassifier(PromptClassifier):
             plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
             compute = choose_compute(self.device, self.precision)
             say(f"Language {plan.language}, with the models {', '.join(map(str, (plan.model, *plan.embedders)))}.")
-            backbone, embedders = Backbone(plan.model, compute), _embedders(plan, compute, self.embedder == "auto")
-            plan = plan if embedders else plan.without_embedders(self)
+            backbone, embedders = Backbone(plan.model, compute), _embedders(plan, compute)
             problem, examples = plan.problem, plan.problem.examples
             labelled = len((problem.label_sets or examples).rows) + len(problem.other.rows if problem.other else ())
             say(f"Effort {plan.effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
@@ -260,7 +251,8 @@ class ASCMClassifier(PromptClassifier):
             with seeded(seed) as rng, caching([backbone, *embedders, *(own.backbone for own in extra)], self.cache):
                 others = [*(sentence_source(own, problem) for own in embedders), *extra]
                 fitted = fit_problem(problem, backbone, rng, plan.patterns, plan.thesauri, others, small)
-                chosen = {"effort": plan.effort, "language": plan.language, "sources": _sources(fitted)}
+                chosen: dict[str, Any] = {"effort": plan.effort, "language": plan.language, "sources": _sources(fitted)}
+                chosen |= {"label_names": plan.label_names}
                 self._adopt(fitted.trained.model, problem.answers, chosen | _report(fitted, problem))
             self._say_cut(fitted.rows_cut)
         shares = zip(problem.answers, self.report_["pool_shares"] or ())

@@ -7,6 +7,7 @@ __all__ = ['CHUNK', 'Predictor', 'Storable', 'PromptClassifier']
 
 # %% ../../nbs/api/estimator.ipynb #750f4766
 import inspect
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from numbers import Integral
@@ -26,24 +27,27 @@ from .explanation import Explanation, explain
 from .export import export_network
 from .folder import FORMAT, write_folder
 from .migration import rebuilt, upgrade
+from .paths import with_short_paths
 from .storage import backbone_opener, build_network, describe_network, network_weights, to_json
 from .suggestions import check_labels, suggestions
 from ..core.classifier import Classifier
 from ..core.device import choose_compute
-from ..core.messages import InputError, progress, say, verbosity
+from ..core.messages import InputError, listed, progress, say, verbosity
 from ..core.patterns import Row
 from ..core.writing import write_atomically
-from ..data.files import spelt
-from ..data.label_sets import as_label_sets, indicators
-from ..data.rows import Label, as_labels, as_rows, is_blank
+from ..data.label_sets import as_label_sets
+from ..data.labels import match_labels, names_of_classes, spelt, without_placeholders
+from ..data.rows import Label, as_rows, is_blank, label_names, label_values
+from ..export.runtime import blank_probabilities
 
-# %% ../../nbs/api/estimator.ipynb #739e29a5
+# %% ../../nbs/api/estimator.ipynb #0e3892fd
 CHUNK = 4096  # rows: enough to sort into full batches of like length, and a few megabytes of tokens
 
 
 class Predictor(ClassifierMixin, BaseEstimator):
     "A fitted network with its classes."
 
+    cache: str | Path | None
     device: str
     precision: str
     seed: int
@@ -71,14 +75,41 @@ class Predictor(ClassifierMixin, BaseEstimator):
         if count:
             say(f"Texts cut to fit {self._network.template.max_length} tokens (the setting max_length): {count}.")
 
-    def _stream(self, chunks: Iterable[Sequence[Row]]) -> Iterator[np.ndarray]:
-        "Each chunk's probabilities, and at the end one notice of how many texts were cut."
-        cut = 0
+    @property
+    def _other(self) -> int | None:
+        "The number of the answer for none of these."
+        return None if (label := self.report_.get("other")) is None else self.classes_.tolist().index(label)
+
+    @property
+    def _blank(self) -> np.ndarray:
+        return blank_probabilities(len(self.classes_), self._network.multilabel, self._other)
+
+    def _stream(self, chunks: Iterable[Sequence[Row]], states: dict[int, Any] | None = None) -> Iterator[np.ndarray]:
+        "Each chunk's probabilities. The `states` of the rows whose numbers it has as keys are filled in on the way."
+        cut = done = 0
         for rows in chunks:
             prompts = self._network.prompts(rows)
-            cut += sum(prompt.cut for prompt in prompts)
-            yield self._network.probabilities(self._network.logits(prompts).double()).numpy()
+            if states:
+                logits, read = self._network.logits_and_states(prompts)
+                states |= {row: read[row - done].copy() for row in states if done <= row < done + len(rows)}
+            else:
+                logits = self._network.logits(prompts)
+            cut, done = cut + sum(prompt.cut for prompt in prompts), done + len(rows)
+            yield self._network.probabilities(logits.double()).numpy()
         self._say_cut(cut)
+
+    def _answers(self, given: Sequence[Row], states: dict[int, Any] | None = None) -> Answers:
+        written = np.array([not is_blank(row) for row in given], bool)
+        probabilities, rows = np.tile(self._blank, (len(given), 1)), [row for row in given if not is_blank(row)]
+        with verbosity(self.verbose):
+            if len(rows) < len(given):
+                answer = "even probabilities" if self._other is None else repr(self.report_["other"])
+                answer = "no label" if self._network.multilabel else answer
+                say(f"Rows with no text, which get {answer}: {len(given) - len(rows)}.")
+            starts = range(0, len(rows), CHUNK)
+            chunks = (rows[i : i + CHUNK] for i in (progress(starts, "Predicting") if starts[1:] else starts))
+            probabilities[written] = np.concatenate([probabilities[:0], *self._stream(chunks, states)])
+        return Answers(probabilities, self._network.multilabel)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, for each row.
@@ -92,29 +123,15 @@ class Predictor(ClassifierMixin, BaseEstimator):
         -------
         probabilities : ndarray of shape (n_rows, n_classes)
             Its columns follow `classes_`. A row adds up to one, except with `multilabel`, where each label has a
-            probability of its own. A row with no text keeps its place, and gets even probabilities, or with
-            `multilabel` zeros.
+            probability of its own. A row with no text keeps its place. It gets the answer `other` if there is one,
+            zeros with `multilabel`, and otherwise even probabilities.
 
         Examples
         --------
         >>> [probabilities] = classifier.predict_proba(["The courier never came."])
         >>> by_class = dict(zip(classifier.classes_, probabilities))
         """
-        given = self._rows(X)
-        written, n_classes = np.array([not is_blank(row) for row in given], bool), len(self.classes_)
-        probabilities = np.full((len(given), n_classes), 0 if self._network.multilabel else 1 / n_classes, float)
-        rows = [row for row in given if not is_blank(row)]
-        with verbosity(self.verbose):
-            if len(rows) < len(given):
-                answer = "no label" if self._network.multilabel else "even probabilities"
-                say(f"Rows with no text, which get {answer}: {len(given) - len(rows)}.")
-            starts = range(0, len(rows), CHUNK)
-            chunks = (rows[i : i + CHUNK] for i in (progress(starts, "Predicting") if starts[1:] else starts))
-            probabilities[written] = np.concatenate([np.zeros((0, n_classes)), *self._stream(chunks)])
-        return probabilities
-
-    def _answers(self, X: Any) -> Answers:
-        return Answers(self.predict_proba(X), self._network.multilabel)
+        return self._answers(self._rows(X)).probabilities
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row.
@@ -134,14 +151,47 @@ class Predictor(ClassifierMixin, BaseEstimator):
         --------
         >>> table["prediction"] = classifier.predict(table["text"])
         """
-        answers = self._answers(X)
-        return answers.chosen.astype(int) if answers.multilabel else self.classes_[answers.probabilities.argmax(1)]
+        answers = self._answers(rows := self._rows(X))
+        if answers.multilabel:
+            return answers.chosen.astype(int)
+        if self._other is None and (blank := sum(map(is_blank, rows))):
+            warnings.warn(
+                f"Rows with no text get {self.classes_[0]!r}, for want of an answer `other`: {blank}.", stacklevel=2
+            )
+        return self.classes_[answers.probabilities.argmax(1)]
 
-    def _label_sets(self, y: Any) -> list[list[Label] | None]:
-        "Each row's labels as a list, even if it may have only one, or None for a row that has not been labelled."
+    def _match(self, labels: Iterable[Any], names: Mapping[str, str]) -> dict[Any, Any]:
+        "The class that each of `labels` names, given the `names` of the numbers among them."
+        classes, described = self.classes_.tolist(), getattr(self, "classes", None)
+        return match_labels(labels, classes, names, names_of_classes(classes, self.report_, described, names))
+
+    def _label_sets(self, y: Any) -> list[list[Any] | None]:
+        "Each row's classes as a list, even if it may have only one, or None for a row that has not been labelled."
+        classes = self.classes_.tolist()
         if self._network.multilabel:
-            return as_label_sets(y, self.classes_.tolist())[0]
-        return [None if label is None else [label] for label in as_labels(y)]
+            sets = as_label_sets(y, classes)[0]
+        else:
+            sets = [None if label is None else [label] for label in without_placeholders(label_values(y), classes)]
+        names = {str(number): name for number, name in enumerate(label_names(y))}
+        found = self._match((label for labels in sets for label in labels or ()), names)
+        if found and set(found.values()).isdisjoint(classes) and self._other is None:
+            warnings.warn(
+                f"None of the labels {listed(found, 4)} is among the classes {listed(classes)}.", stacklevel=3
+            )
+        return [labels and [found[label] for label in labels] for labels in sets]
+
+    def _marked(
+        self, rows: Sequence[Row], truth: Truth, classes: Sequence[Any], states: dict[int, Any] | None = None
+    ) -> Marked:
+        "The answers beside the `truth`, with the classes spelt as `classes`."
+        names = [spelt(label) for label in classes]
+        return Marked(self._answers(rows, states), names, truth, None if self._other is None else names[self._other])
+
+    def _scored(self, X: Any, y: Any) -> tuple[list[Row], Truth, list[int]]:
+        "The rows that have both a text and a label, their labels, and their numbers."
+        rows, labels = self._rows(X), self._label_sets(y)
+        kept = scored_rows(rows, labels)
+        return [rows[row] for row in kept], [[spelt(label) for label in labels[row] or ()] for row in kept], kept
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `evaluate` gives more scores.
@@ -151,7 +201,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         X : list of str, list of dict, DataFrame or Dataset
             The texts.
         y : array-like
-            Their true labels.
+            Their true labels, which are read as `evaluate` reads them. Rows without a label or a text are left out.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             How much each row counts. With `None`, all count alike.
 
@@ -164,10 +214,10 @@ class Predictor(ClassifierMixin, BaseEstimator):
         --------
         >>> accuracy = classifier.score(test_texts, test_labels)
         """
-        check_is_fitted(self)
-        if self._network.multilabel:
-            y = indicators([own or [] for own in self._label_sets(y)], self.classes_.tolist())
-        return super().score(X, y, sample_weight)
+        with verbosity(self.verbose):
+            rows, truth, kept = self._scored(X, y)
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)[kept]
+        return float(np.average(self._marked(rows, truth, self.classes_.tolist()).right, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -200,8 +250,10 @@ class Storable(Predictor):
         """
         check_is_fitted(self)
         manifest = {"method": self._method, "arguments": to_json(self.get_params(deep=False))}
-        manifest |= {"classes": self.classes_.tolist(), "report": self.report_, **describe_network(self._network)}
-        write_folder(Path(folder), manifest, network_weights(self._network), overwrite, write_card)
+        report = {key: value for key, value in self.report_.items() if key != "doubts"}  # format 3's hashes of texts
+        manifest |= {"classes": self.classes_.tolist(), "report": report, **describe_network(self._network)}
+        folder, weights = Path(folder), network_weights(self._network)
+        write_folder(folder, with_short_paths(manifest, weights, folder), weights, overwrite, write_card)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
@@ -232,10 +284,6 @@ class Storable(Predictor):
 # %% ../../nbs/api/estimator.ipynb #ff8377e6
 class PromptClassifier(Storable):
     "All that a fitted classifier does. A subclass supplies the arguments and `fit`."
-
-    def _marked(self, rows: Sequence[Row], truth: Truth) -> Marked:
-        other, classes = self.report_.get("other"), [spelt(label) for label in self.classes_.tolist()]
-        return Marked(self._answers(rows), classes, truth, None if other is None else spelt(other))
 
     def evaluate(
         self,
@@ -274,22 +322,26 @@ class PromptClassifier(Storable):
         >>> is_better = scores["against"]["verdict"] == "better"
         """
         X = list(X) if isinstance(X, Iterator) else X
-        rows, labels = self._rows(X), self._label_sets(y)
         if report is not None:
+            from acat_ascm.api.html_report import evaluation_page, mapped_rows  # which imports matplotlib
+
             check_report(Path(report), overwrite)
         if not isinstance(against, PromptClassifier | None):
             raise InputError(f"against must be a fitted classifier, such as load(folder) gives, not {against!r}.")
-        old_rows = rows if against is None else against._rows(X)
         with verbosity(self.verbose):
-            kept = scored_rows(rows, labels)
-            rows, truth = [rows[i] for i in kept], [[spelt(label) for label in labels[i] or ()] for i in kept]
-            found = scores(marked := self._marked(rows, truth))
+            rows, truth, kept = self._scored(X, y)
+            old_rows = [] if against is None else against._rows(X)
+            states: dict[int, Any] = {} if report is None else dict.fromkeys(mapped_rows(len(rows)).tolist())
+            found = scores(marked := self._marked(rows, truth, self.classes_.tolist(), states))
             if against is not None:
-                found["against"] = compare(marked, against._marked([old_rows[i] for i in kept], truth), rows, kept)
+                theirs = against.classes_.tolist()
+                names = zip(map(spelt, theirs), against.report_.get("label_names") or ())
+                ours = self._match(theirs, {number: name for number, name in names if name})
+                old = against._marked([old_rows[row] for row in kept], truth, list(ours.values()))
+                found["against"] = compare(marked, old, rows, kept)
             if report is not None:
-                from acat_ascm.api.html_report import evaluation_page  # which imports matplotlib
-
-                write_atomically(Path(report), evaluation_page(self._network, rows, marked, found).encode())
+                page = evaluation_page(np.stack(list(states.values())), rows, marked, found)
+                write_atomically(Path(report), page.encode())
                 say(f"Wrote the report to {report}.")
         return found
 
@@ -312,7 +364,14 @@ class PromptClassifier(Storable):
         --------
         >>> print(classifier.explain("The courier never came."))
         """
-        row = self._row(x)
+        if is_blank(row := self._row(x)):
+            answer = Answers(self._blank[None], self._network.multilabel)
+            return Explanation(
+                [] if answer.multilabel else self.classes_.tolist()[self._blank.argmax()],
+                float(answer.confidence[0]),
+                [],
+                [],
+            )
         words = self.report_.get("synonyms") or [own.split() for own in self.report_["verbalizer"]]
         return explain(self._network, row, words, self.classes_.tolist())
 
@@ -343,8 +402,9 @@ class PromptClassifier(Storable):
         labels = [None] * len(rows) if y is None else self._label_sets(y)
         check_labels(labels, len(rows), classes, n)
         numbers = [None if own is None else [classes.index(label) for label in own] for own in labels]
+        learnt = self.report_["estimate"]["rows"] if self.report_.get("review") else None
         with verbosity(self.verbose):
-            found = suggestions(self._network, rows, numbers, self.report_.get("doubts", {}), n)
+            found = suggestions(self._network, rows, numbers, n, learnt, self.cache)
         given, predicted = [labels[row] for row in found["row"]], found["prediction"]
         if self._network.multilabel:
             named = pd.Series([[classes[number] for number in own] for own in predicted], dtype=object)
@@ -397,5 +457,15 @@ class PromptClassifier(Storable):
         network, classes, seed = self._network, self.classes_.tolist(), self._checked_seed()
         with verbosity(self.verbose):
             return export_network(
-                network, classes, Path(folder), format, overwrite, unlabeled, student, settings, seed, precision
+                network,
+                classes,
+                self._other,
+                Path(folder),
+                format,
+                overwrite,
+                unlabeled,
+                student,
+                settings,
+                seed,
+                precision,
             )

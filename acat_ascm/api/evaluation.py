@@ -17,8 +17,9 @@ import numpy as np
 from .answers import Answers
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
+from ..data.copies import copy_weights
 from ..data.label_sets import indicators
-from ..data.rows import copy_weights, is_blank
+from ..data.rows import is_blank
 
 Truth = Sequence[Sequence[str]]  # each row's labels
 

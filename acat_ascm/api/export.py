@@ -6,6 +6,7 @@
 __all__ = ['ABOUT', 'PRECISIONS', 'USAGE', 'SEVERAL_LABELS', 'check_export', 'replacing_folder', 'describe', 'export_network']
 
 # %% ../../nbs/api/export.ipynb #69fbced2
+import glob
 import json
 import os
 import re
@@ -15,11 +16,12 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from .folder import MANIFEST, check_writable
+from .folder import MANIFEST, TURN, check_writable
 from ..core.messages import InputError, listed
 from ..core.settings import override
-from ..core.writing import inherit, locked, scratch_in
+from ..core.writing import inherit, locked, naming, scratch_in
 from ..data.rows import as_rows
 
 # %% ../../nbs/api/export.ipynb #0b677e6d
@@ -65,25 +67,33 @@ def check_export(folder: Path, format: str, overwrite: bool, pooled: bool, taugh
     _check_replaceable(folder, overwrite)
     check_writable(folder.resolve().parent)
 
-# %% ../../nbs/api/export.ipynb #c2711ca6
+# %% ../../nbs/api/export.ipynb #fbd0e06b
+def _settle(folder: Path, scratch: Path) -> None:
+    "Put back an export that stepped aside or, if another has taken its place, move it into `scratch`."
+    for old in folder.parent.glob(f"{glob.escape(folder.name)}.replaced-{'[0-9a-f]' * 8}"):
+        old.rename(scratch / old.name if folder.exists() and any(folder.iterdir()) else folder)
+
+
 @contextmanager
 def replacing_folder(folder: Path, check: Callable[[], None] = lambda: None) -> Iterator[Path]:
     "An empty folder that takes the place of `folder` once the block has ended well."
     (folder := folder.resolve()).parent.mkdir(parents=True, exist_ok=True)
-    with scratch_in(folder.parent) as scratch:
-        new, old = scratch / "new", scratch / "old"
-        new.mkdir()
+    lock = folder.with_name(f".{folder.name}.export.lock")
+    with naming(folder), scratch_in(folder.parent) as scratch:
+        with locked(lock, TURN):
+            _settle(folder, scratch)
+            check()
+        (new := scratch / "new").mkdir()
         yield new
-        with locked(folder.with_name(f".{folder.name}.export.lock")):
+        with locked(lock, TURN):
             check()
             inherit(new, folder)
             try:
                 if folder.exists():
-                    folder.rename(old)
+                    folder.rename(folder.with_name(f"{folder.name}.replaced-{uuid4().hex[:8]}"))
                 new.rename(folder)
             finally:
-                if old.exists() and not folder.exists():
-                    old.rename(folder)
+                _settle(folder, scratch)
 
 # %% ../../nbs/api/export.ipynb #52f62765
 @contextmanager
@@ -149,6 +159,7 @@ def describe(folder: Path, format: str, fields: list[str], about: dict[str, Any]
 def export_network(
     network: Any,
     classes: list[Any],
+    other: int | None,  # the number of the answer for none of these
     folder: Path,
     format: str,
     overwrite: bool,
@@ -168,8 +179,9 @@ def export_network(
     check = partial(_check_replaceable, folder, overwrite)
     with seeded(seed) as rng, _system_errors(folder), replacing_folder(folder, check) as draft:
         if format == "onnx":
-            about = write_onnx(network, draft, precision)
+            about = write_onnx(network, draft, precision) | {"other": other}
         else:
             pool, teaching = as_rows(unlabeled, fields), override(Teaching(), settings)
-            about = write_transformers(network, list(map(str, classes)), pool, student, teaching, rng, draft, precision)
+            names = list(map(str, classes))
+            about = write_transformers(network, names, pool, student, teaching, rng, draft, precision, other)
         return describe(draft, format, fields, {"classes": classes, "precision": precision, **about})

@@ -13,6 +13,7 @@ from .ascm import ASCMClassifier
 from .estimator import PromptClassifier
 from .folder import locate, read_folder
 from .migration import upgrade
+from .paths import with_full_paths
 from .storage import backbone_opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
@@ -60,11 +61,13 @@ def load(
     >>> predicted = load("model").predict(["The courier never came."])
     """
     manifest, weights = read_folder(folder := locate(folder))
-    description, weights = upgrade(manifest, weights)
+    description, weights = upgrade(manifest := with_full_paths(manifest, weights, folder), weights)
     if manifest["method"] not in ESTIMATORS:
         raise InputError(f"The model in {folder} is of a kind that needs a newer acat-ascm.")
     estimator, is_student = ESTIMATORS[manifest["method"]], manifest["network"]["kind"] == "mean"
     arguments = estimator._older | from_json(manifest["arguments"]) | {"device": device}
+    if arguments["cache"] and not Path(arguments["cache"]).is_dir():  # as on somebody else's machine
+        arguments["cache"] = None
     if embedder and arguments.get("embedder") in (None, "auto"):
         raise InputError(f"The model in {folder} was given no embedder of its own, so none can have moved.")
     arguments |= {"embedder": embedder} if embedder else {}

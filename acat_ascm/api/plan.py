@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import class_queries, named_classes, read_examples, thesaurus
-from .labelling import Labelling, read_label_sets, read_with_other, without_copies
+from .arguments import class_queries, named_classes, read_examples, thesaurus, warn_if_nameless
+from .labelling import Labelling, read_label_sets, read_with_other
 from ..ascm.settings import PUBLISHED
 from ..ascm.vectors import Thesaurus
 from ..core.messages import InputError, listed
 from ..core.patterns import parse_pattern
 from ..core.settings import flat, override
-from ..data.rows import Examples, Label, label_names
+from ..data.labels import renumbered
+from ..data.rows import Examples, Label, as_labels, label_names
 from ..fewshot.descriptions import describe_classes
 from ..fewshot.efforts import EFFORTS, TUNED_EMBEDDER, Effort
 from ..fewshot.languages import LANGUAGES, Language, checked_language, embedders_for, find_language
@@ -59,7 +60,9 @@ def choose_effort(asked: Any, examples: Examples, pair: bool, embedded: bool) ->
     )
 
 # %% ../../nbs/api/plan.ipynb #052940ab
-def read_labelling(asked: Any, X: Any, y: Any, unlabeled: Any, patterns: list[str], named: list[Label]) -> Labelling:
+def read_labelling(
+    asked: Any, X: Any, y: Any, unlabeled: Any, patterns: list[str], named: list[Label], other: Label | None
+) -> Labelling:
     effort = override(EFFORTS.get(asked.effort, EFFORTS["fast"]), asked.settings)
     if not isinstance(asked.multilabel, bool | np.bool_):
         raise InputError(f"multilabel must be True or False, not {asked.multilabel!r}.")
@@ -72,9 +75,8 @@ def read_labelling(asked: Any, X: Any, y: Any, unlabeled: Any, patterns: list[st
     if asked.other is not None:
         if not effort.fusion.adapt or effort.ascm.distillation.student == "plain":
             raise InputError("The answer for none of these needs a fused model: choose the effort 'fast' or 'tuned'.")
-        return read_with_other(X, y, unlabeled, patterns, named, asked.other)
-    examples, fields = read_examples(X, y, unlabeled, patterns, named)
-    return Labelling(without_copies(examples) if effort.fusion.adapt else examples, fields)
+        return read_with_other(X, y, unlabeled, patterns, named, other)
+    return Labelling(*read_examples(X, y, unlabeled, patterns, named))
 
 # %% ../../nbs/api/plan.ipynb #8c862aeb
 @dataclass(frozen=True)
@@ -86,24 +88,31 @@ class Plan:
     embedders: tuple[str | Path, ...]
     patterns: list[str]  # the user's
     thesauri: list[Thesaurus | None]
+    label_names: list[str | None] | None  # of each answer, where the labels are numbers that have names
 
-    def without_embedders(self, asked: Any) -> "Plan":
-        "The plan for when none of them could be loaded."
-        name, effort = choose_effort(asked, self.problem.examples, self.problem.pair, embedded=False)
-        return replace(self, problem=replace(self.problem, effort=effort), effort=name, embedders=())
+
+def _named_labels(asked: Any, y: Any) -> tuple[dict[Label, str | None], dict[Label, Label], Label | None]:
+    "By the labels as `y` has them: each description, each name, and the answer for none of these."
+    named, other = named_classes(asked.classes), asked.other
+    given = [*dict.fromkeys([*named, *as_labels([other] * (other is not None))])] if named else []
+    if not (asked.multilabel or label_names(y)) and (in_order := renumbered(y, [n for n in given if n is not None])):
+        numbered: dict[Label, str | None] = {number: named.get(name) for number, name in enumerate(in_order)}
+        return numbered, dict(enumerate(in_order)), None if other is None else in_order.index(other)
+    names = label_names(y)
+    worded = [number for number, found in enumerate(describe_classes(names, [None] * len(names))) if found.name]
+    return dict.fromkeys(worded) | named, dict(enumerate(names)), other
 
 
 def make_plan(asked: Any, X: Any, y: Any, unlabeled: Any, seed: int) -> Plan:
     "Check the arguments of the estimator `asked` and of its `fit`, and settle all that they leave open."
     if asked.effort not in ("auto", *EFFORTS):
         raise InputError(f"The effort {asked.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
-    named, patterns = named_classes(asked.classes), [] if asked.patterns is None else np.ravel(asked.patterns).tolist()
-    names: dict[Label, Label] = dict(enumerate(label_names(y)))
-    worded = [number for number, own in zip(names, describe_classes(label_names(y), [None] * len(names))) if own.name]
-    labelling = read_labelling(asked, X, y, unlabeled, patterns, list(dict.fromkeys([*worded, *named])))
+    patterns = [] if asked.patterns is None else np.ravel(asked.patterns).tolist()
+    named, names, other = _named_labels(asked, y)
+    labelling = read_labelling(asked, X, y, unlabeled, patterns, list(named), other)
     examples, fields = labelling.examples, labelling.fields
     spoken = replace(examples, classes=[names.get(label, label) for label in examples.classes])
-    given, pair = [named.get(label) for label in examples.classes], is_pair(fields, spoken.classes)
+    given, pair = [named.get(label) for label in examples.classes], is_pair(fields, spoken.classes, patterns)
 
     texts = [" ".join(row.values()) for row in examples.rows + examples.pool]
     texts = texts or [f"{label} {words or ''}" for label, words in zip(examples.classes, given)]
@@ -119,9 +128,11 @@ def make_plan(asked: Any, X: Any, y: Any, unlabeled: Any, seed: int) -> Plan:
         raise InputError("A student learns from a pool, and there is none: give some unlabelled texts.")
 
     several = asked.synonyms if isinstance(asked.synonyms, list | tuple) else [asked.synonyms]
-    thesauri = [thesaurus(own, examples, seed) for own in several or [None]]
+    thesauri = [thesaurus(own, examples if label_names(y) else spoken, seed) for own in several or [None]]
     descriptions, described = describe_classes(spoken.classes, given), dict(zip(spoken.classes, given))
     queries = class_queries(spoken, described, thesauri, pair, language, descriptions, bool(embedders))
     decision = labelling.other, labelling.label_sets
     problem = Problem(examples, fields, pair, queries, effort, descriptions, language, *decision)
-    return Plan(problem, name, code, model, embedders, patterns, thesauri)
+    warn_if_nameless(spoken.classes, queries, "classes")
+    kept_names = [str(names[label]) if label in names else None for label in problem.answers] if names else None
+    return Plan(problem, name, code, model, embedders, patterns, thesauri, kept_names)

@@ -8,13 +8,16 @@ __all__ = ['Opener', 'NETWORKS', 'describe_network', 'network_weights', 'backbon
 
 # %% ../../nbs/api/storage.ipynb #bfaa5001
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
+from huggingface_hub import scan_cache_dir
+from huggingface_hub.errors import CacheNotFound
 
 from ..acat.answers import VerbalizedACat
 from ..ascm.model import ASCM
@@ -45,8 +48,40 @@ def describe_network(network: Classifier) -> dict[str, Any]:
 def network_weights(network: Classifier) -> bytes:
     return safetensors.torch.save({name: own.detach().cpu().contiguous() for name, own in network.weights().items()})
 
-# %% ../../nbs/api/storage.ipynb #c47bebb6
+# %% ../../nbs/api/storage.ipynb #e93a6f39
 Opener = Callable[[Identity, bool], Backbone]  # given whether it may lack a language-model head
+
+
+def _revisions(saved: Identity) -> Iterator[str | None]:
+    yield saved.revision
+    if saved.revision:
+        with suppress(CacheNotFound):
+            cached = (
+                repo for repo in scan_cache_dir().repos if (repo.repo_type, repo.repo_id) == ("model", saved.name)
+            )
+            yield from sorted({found.commit_hash for repo in cached for found in repo.revisions} - {saved.revision})
+        yield "main"
+
+
+def _checked(backbone: Backbone, saved: Identity) -> Backbone:
+    if (found := backbone.identity).fingerprint != saved.fingerprint:
+        raise InputError(f"The weights of {found.name!r} are not those that the model was trained on.")
+    same_commit = saved.revision is not None and found.revision == saved.revision
+    if saved.setup not in (None, found.setup) and not same_commit:
+        raise InputError(
+            f"The model is damaged: the tokenizer or configuration of {found.name!r} has changed since training."
+        )
+    return backbone
+
+
+def _by_name(saved: Identity, compute: Compute, headless: bool) -> Backbone:
+    errors = []
+    for revision in _revisions(saved):
+        try:
+            return _checked(Backbone(saved.name, compute, revision, headless), saved)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def backbone_opener(
@@ -56,16 +91,10 @@ def backbone_opener(
     opened = {own.identity: Backbone(own, compute) for own in carried}
 
     def open_backbone(saved: Identity, headless: bool) -> Backbone:
-        if saved not in opened:
-            elsewhere = (moved or {}).get(headless)
-            opened[saved] = Backbone(elsewhere or saved.name, compute, None if elsewhere else saved.revision, headless)
-        if (found := opened[saved].identity).fingerprint != saved.fingerprint:
-            raise InputError(f"The weights of {found.name!r} are not those that the model was trained on.")
-        same_commit = saved.revision is not None and found.revision == saved.revision
-        if saved.setup not in (None, found.setup) and not same_commit:
-            raise InputError(
-                f"The model is damaged: the tokenizer or configuration of {found.name!r} has changed since training."
-            )
+        if saved not in opened and (elsewhere := (moved or {}).get(headless)):
+            opened[saved] = _checked(Backbone(elsewhere, compute, None, headless), saved)
+        elif saved not in opened:
+            opened[saved] = _by_name(saved, compute, headless)
         return opened[saved]
 
     return open_backbone

@@ -47,9 +47,11 @@ class ASCM(Classifier):
         "$E_{mask}$, `[prompts, width]`."
         return self.encoder.mask_states(prompts)
 
-    def forward(self, prompts: Prompts) -> Tensor:
-        states = self.read(prompts)
+    def classify(self, states: Tensor) -> Tensor:
         return self.head(states if self.centre is None else states - self.centre)
+
+    def forward(self, prompts: Prompts) -> Tensor:
+        return self.classify(self.read(prompts))
 
 # %% ../../nbs/ascm/model.ipynb #e9118b18
 def corrupt(prompt: Prompt, backbone: Backbone, rng: np.random.Generator) -> tuple[Prompt, list[int]]:

@@ -7,13 +7,12 @@ __all__ = ['main']
 
 # %% ../../nbs/cli/main.ipynb #2c41a4f3
 import os
-import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from .parser import make_parser
-from ..core.messages import InputError, show, verbosity
+from ..core.messages import InputError, show_error, verbosity
 
 # %% ../../nbs/cli/main.ipynb #ab3aebea
 _CACHE_LIMITS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
@@ -26,15 +25,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = vars(make_parser().parse_args(argv))
         options |= {name: dict(options[name]) for name in ("classes", "settings") if name in options}
-        name = options.pop("command")
+        name, _ = options.pop("command"), options.pop("given", None)
         command, inputs = getattr(import_module(f"acat_ascm.cli.{name}"), name), import_module("acat_ascm.cli.inputs")
         with verbosity(options.get("verbose", True)), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: show(f"Warning: {message}", stream=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: show_error(f"Warning: {message}")
             return command(**inputs.with_input_files(options)) or 0
     except BrokenPipeError:  # as under `| head`
         return 141
     except (InputError, OSError) as error:
-        show(f"acat-ascm: {error}", stream=sys.stderr)
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
+        show_error(f"acat-ascm: {named or error}")
         return 2
     except KeyboardInterrupt:
         return 130

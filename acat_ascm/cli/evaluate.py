@@ -14,24 +14,35 @@ from typing import Any
 import pandas as pd
 
 from ..api.evaluation import check_report, scored_rows
-from ..api.folder import read_manifest
-from .inputs import is_multilabel, labelled_table, load_model, model_fields, model_rows, trained_columns
+from acat_ascm.cli.inputs import (
+    has_columns,
+    labelled_table,
+    load_model,
+    model_fields,
+    model_labels,
+    model_rows,
+    trained_columns,
+)
 from .outputs import check_free
 from ..core.messages import InputError, listed, printable, show, verbosity
 from ..core.patterns import Row
-from ..data.files import file_label_lists, file_labels, find_column, spelt
+from ..data.files import find_column
 from ..data.readers import InputFile
-from ..data.tool_exports import label_cells
 
 # %% ../../nbs/cli/evaluate.ipynb #c2909d6f
-def _read(folder: Path, file: InputFile, text_column: Sequence[str], label: str | None) -> tuple[list[Row], list[Any]]:
+def _read(
+    folder: Path, file: InputFile, text_column: Sequence[str], names: Sequence[str]
+) -> tuple[list[Row], list[Any]]:
     "The file's rows and their labels."
     texts, remembered = trained_columns(folder)
-    table, label = labelled_table(file, label, text_column or texts, remembered)
-    label = label or find_column(table, remembered or "label", "--label-column")
-    rows, names = model_rows(table, model_fields(folder), text_column, label, texts), read_manifest(folder)["classes"]
-    read_labels = file_label_lists if is_multilabel(folder) else file_labels
-    labels: list[Any] = [*read_labels(label_cells(table, label), known=[spelt(name) for name in names])]
+    table, label = labelled_table(file, names, text_column or texts, remembered)
+    label = label or find_column(
+        table, next((n for n in remembered if not has_columns(table, [n])), "label"), "--label-column"
+    )
+    rows, labels = (
+        model_rows(table, model_fields(folder), text_column, label, texts),
+        model_labels(folder, table, label),
+    )
     try:
         with verbosity(False):
             scored_rows(rows, labels)
@@ -87,7 +98,7 @@ def evaluate(
     folder: Path,
     file: InputFile,
     text_column: Sequence[str],
-    label_column_name: str | None,
+    label_columns: Sequence[str],
     as_json: bool,
     report: Path | None,
     against: Path | None,
@@ -97,7 +108,7 @@ def evaluate(
     if report:
         check_report(report, overwrite)
     check_free(report, overwrite, "--report")
-    rows, labels = _read(folder, file, text_column, label_column_name)
+    rows, labels = _read(folder, file, text_column, label_columns)
     if against:
         rows = _for_both(rows, model_fields(folder), model_fields(against))
     classifier, old = load_model(folder, **options), against and load_model(against, **options)

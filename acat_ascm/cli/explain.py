@@ -12,11 +12,12 @@ from typing import Any
 
 from .inputs import load_model, model_fields
 from ..core.messages import InputError, listed, show
+from ..core.patterns import has_text
 
 # %% ../../nbs/cli/explain.ipynb #5c5e2663
 def explain(folder: Path, texts: Sequence[str], **options: Any) -> None:
     if len(texts) != len(fields := model_fields(folder)):
         raise InputError(f"The model reads {listed(fields)}, so give one text for each, in quotes.")
-    if not any(map(str.strip, texts)):
+    if not any(map(has_text, texts)):
         raise InputError("The text is empty, so there is nothing to explain.")
     show(load_model(folder, **options).explain(dict(zip(fields, texts))))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['with_input_files', 'has_columns', 'model_columns', 'rows_of', 'model_rows', 'labelled_table', 'check_known',
-           'model_fields', 'trained_columns', 'is_multilabel', 'load_model']
+           'model_fields', 'trained_columns', 'is_multilabel', 'model_labels', 'load_model']
 
 # %% ../../nbs/cli/inputs.ipynb #81439589
 from collections.abc import Collection, Iterable, Sequence
@@ -15,21 +15,24 @@ import pandas as pd
 
 import acat_ascm
 from ..api.folder import locate, read_manifest
-from ..core.messages import InputError, listed, say
+from ..core.messages import InputError, listed
 from ..core.patterns import Row, parse_pattern
-from ..data.files import columns_named, label_column, text_columns
+from ..data.files import columns_named, find_column, label_column, text_columns
+from ..data.label_sets import file_label_lists, file_labels, joined_columns
+from ..data.labels import match_labels, names_of_classes, spelt
 from ..data.readers import WORKBOOKS, InputFile, read_table, sheet_names
 from ..data.rows import as_rows
 from ..data.sheet import is_sheet, without_helpers
+from ..data.tool_exports import check_computed, class_names, label_cells
 
 # %% ../../nbs/cli/inputs.ipynb #b6639027
 def _check_flags(options: dict[str, Any], files: Sequence[InputFile]) -> None:
     books = [file for file in files if file.suffix in WORKBOOKS]
     if "encoding" in options and all(file.suffix in (*WORKBOOKS, ".parquet") for file in files):
-        say("--encoding is for text files, and this command reads none.")
+        raise InputError("--encoding is for text files, and this command reads none.")
     if "sheet" in options and not books:
-        say("--sheet is for Excel files, and this command reads none.")
-    elif "sheet" in options:
+        raise InputError("--sheet is for Excel files, and this command reads none.")
+    if "sheet" in options:
         names = [name for book in books for name in sheet_names(book)]
         if options["sheet"].casefold() not in map(str.casefold, names):
             paths = " or ".join(str(book.path) for book in books)
@@ -73,6 +76,7 @@ def model_columns(
 
 def rows_of(table: pd.DataFrame, columns: Sequence[str], fields: Sequence[str]) -> list[Row]:
     "The rows of `table`, with `columns` under the names `fields`."
+    check_computed(table[list(columns)])
     return as_rows(table[list(columns)].set_axis(fields, axis=1))
 
 
@@ -88,17 +92,23 @@ def model_rows(
 
 # %% ../../nbs/cli/inputs.ipynb #a5494928
 def labelled_table(
-    file: InputFile, name: str | None, texts: Collection[str], remembered: str | None = None
+    file: InputFile, names: Sequence[str], texts: Collection[str], remembered: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, str | None]:
     "The table in `file`, and its label column if it has one. The columns named in `texts` are not labels."
     if is_sheet(table := read_table(file)):
         return (table := without_helpers(table)), label_column(table, "label")
-    if not name and remembered and remembered not in texts and has_columns(table, [remembered]):
-        name = remembered
-    return table, label_column(table, name, texts)
+    if not names and set(remembered).isdisjoint(texts) and has_columns(table, remembered):
+        names = remembered
+    if len(names) < 2:
+        return table, label_column(table, next(iter(names), None), texts)
+    check_computed(chosen := table[[find_column(table, name, "--label-column") for name in names]])
+    table = table.drop(columns=chosen.columns)
+    table[label := ", ".join(chosen.columns)] = pd.Series(joined_columns(chosen), dtype=object)
+    table.attrs["joined"] = list(chosen.columns)
+    return table, label
 
 
-def check_known(file: InputFile, labels: Iterable[str | None], classes: Collection[str]) -> None:
+def check_known(file: InputFile, labels: Iterable[Any], classes: Collection[Any]) -> None:
     if unknown := [name for name in dict.fromkeys(labels) if name is not None and name not in classes]:
         raise InputError(
             f"{file.path} has the labels {listed(unknown)}, and the model's classes are {listed(classes)}."
@@ -110,16 +120,30 @@ def model_fields(folder: Path) -> list[str]:
     return parse_pattern(source, masks=None).fields
 
 
-def trained_columns(folder: Path) -> tuple[list[str], str | None]:
-    "The text columns that `train` read, in the order of the model's fields, and its label column."
+def trained_columns(folder: Path) -> tuple[list[str], list[str]]:
+    "The text columns that `train` read, in the order of the model's fields, and its label columns."
     columns = read_manifest(folder)["report"].get("columns", {})
-    texts = columns.get("text", {})
-    return [texts.get(field, field) for field in model_fields(folder)], columns.get("label")
+    texts, label = columns.get("text", {}), columns.get("label") or []
+    return [texts.get(field, field) for field in model_fields(folder)], [label] if isinstance(label, str) else label
 
 
 def is_multilabel(folder: Path) -> bool:
     return bool(read_manifest(folder)["network"].get("multilabel"))
 
 
+def model_labels(folder: Path, table: pd.DataFrame, label: str) -> list[Any]:
+    "Each row's label or labels, as the model's own classes wherever they name one."
+    manifest, names, several = read_manifest(folder), class_names(table, label), is_multilabel(folder)
+    known = [spelt(name) for name in manifest["classes"]]
+    labels: list[Any] = [*(file_label_lists if several else file_labels)(label_cells(table, label, known), known)]
+    described = dict(manifest["arguments"]["pairs"]).get("classes")
+    described = dict(described["pairs"]) if isinstance(described, dict) else None
+    ours = names_of_classes(manifest["classes"], manifest["report"], described, names)
+    used = (name for found in labels for name in found or ()) if several else filter(None, labels)
+    match = match_labels(used, manifest["classes"], names, ours)
+    return [found and ([match[name] for name in found] if several else match[found]) for found in labels]
+
+
 def load_model(folder: Path, verbose: bool, **options: Any) -> Any:
-    return acat_ascm.load(folder, **options).set_params(verbose=verbose)
+    cache = {"cache": options.pop("cache")} if "cache" in options else {}
+    return acat_ascm.load(folder, **options).set_params(verbose=verbose, **cache)

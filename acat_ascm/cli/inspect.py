@@ -10,33 +10,38 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from .inputs import labelled_table
+from .inputs import labelled_table, rows_of
 from ..core.messages import InputError, listed, say, show
-from ..data.files import file_label_lists, file_labels, text_columns
+from ..data.copies import majority_labels
+from ..data.files import text_columns
+from ..data.label_sets import file_label_lists, file_labels
 from ..data.readers import InputFile
-from ..data.rows import is_missing
+from ..data.rows import is_blank
 from ..data.tool_exports import class_names, label_cells
 
 # %% ../../nbs/cli/inspect.ipynb #7fe2c99b
-def _count_labels(cells: Sequence[Any]) -> Counter[str | None]:
+def _labels(cells: Sequence[Any]) -> list[Any]:
+    "Each row's label or, if some rows have several, its list of labels."
     try:
-        return Counter(file_labels(cells))
+        return list(file_labels(cells))
     except InputError:
         lists = file_label_lists(cells)
-        if not any(own and own[1:] for own in lists):
+        if not any(labels and labels[1:] for labels in lists):
             raise
     say("Some rows have several labels: train with --multilabel.")
-    return Counter(label for own in lists for label in ([None] if own is None else own))
+    return lists
 
 # %% ../../nbs/cli/inspect.ipynb #6a7a74fe
-def inspect(file: InputFile, text_column: Sequence[str], label_column_name: str | None) -> None:
-    table, label = labelled_table(file, label_column_name, text_column)
+def inspect(file: InputFile, text_column: Sequence[str], label_columns: Sequence[str]) -> None:
+    table, label = labelled_table(file, label_columns, text_column)
     columns = text_columns(table, text_column, label)
-    counts = _count_labels(label_cells(table, label) if label else [])
+    rows = rows_of(table, columns, columns)
+    labels = majority_labels(rows, _labels(label_cells(table, label))) if label else []
+    counts = Counter(name for found in labels for name in (found if isinstance(found, list) else [found]))
     described = class_names(table, label) if label else {}
     show(f"read as  {table.attrs['read as']}")
     show(f"rows     {len(table)}\ncolumns  {listed(table.columns, 100)}\ntext     {listed(columns, 100)}")
-    if blank := table[columns].map(is_missing).all(axis=1).sum():
+    if blank := sum(map(is_blank, rows)):
         show(f"{blank:7}  (no text)")
     show(f"label    {label!r}" if label else "label    none")
     for name, size in sorted(counts.items(), key=lambda item: (-item[1], item[0] or "")):

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from ..core.messages import InputError, say, show
-from ..core.writing import replacing
+from ..core.messages import InputError, show
+from ..core.writing import naming, replacing
 from ..data.readers import InputFile
 
 # %% ../../nbs/cli/outputs.ipynb #ed00eccd
@@ -21,7 +21,7 @@ def check_free(out: Path | None, overwrite: bool, flag: str = "--out") -> None:
     "Refuse an output that can't or mustn't be written. `flag` is how the user names it."
     if out is None:
         if overwrite:
-            say(f"--overwrite has nothing to replace, since there is no {flag}.")
+            raise InputError(f"--overwrite has nothing to replace, since there is no {flag}.")
     elif out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out} already exists: choose another name, or replace a file with --overwrite.")
     elif not out.parent.is_dir():
@@ -56,5 +56,6 @@ def destination(out: Path | None) -> Iterator[BinaryIO]:
     elif sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
         yield cast(BinaryIO, _Screen())
     else:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()  # so that a full disk is reported, with our exit status
+        with naming("standard output"):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()  # so that a full disk is reported, with our exit status

@@ -6,7 +6,7 @@
 __all__ = ['FORMATS', 'COMMANDS', 'make_parser']
 
 # %% ../../nbs/cli/parser.ipynb #64ce44b1
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from ast import literal_eval
 from importlib.metadata import version
 from pathlib import Path
@@ -15,9 +15,26 @@ from typing import Any, NoReturn
 from ..core.messages import InputError
 
 # %% ../../nbs/cli/parser.ipynb #20a20f56
+class _Once(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        if vars(namespace).setdefault("given", {}).setdefault(self.dest, value) != value:
+            parser.error(f"{flag} is given twice, and takes one value")
+        setattr(namespace, self.dest, value)
+
+
+class _Each(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, [])
+        if isinstance(value, tuple) and dict(earlier).get(value[0], value[1]) != value[1]:
+            parser.error(f"{flag} gives {value[0]!r} two values")
+        setattr(namespace, self.dest, earlier if value in earlier else [*earlier, value])
+
+
 class _Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # an abbreviation would break when a flag is added
+        self.register("action", None, _Once)
+        self.register("action", "append", _Each)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help).")
@@ -60,7 +77,7 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 # %% ../../nbs/cli/parser.ipynb #f8dfe0d6
-FORMATS = "CSV, TSV, Excel, JSON, JSON Lines, Parquet or plain text"
+FORMATS = "CSV, TSV, Excel, JSON, JSON Lines, Parquet, plain text or a folder of texts"
 
 
 def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
@@ -71,8 +88,8 @@ def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
     about = "of the text files, such as cp1252, if they are not UTF-8"
     add("--encoding", default=SUPPRESS, metavar="NAME", help=about)
     add("--sheet", default=SUPPRESS, metavar="NAME", help="the sheet to read, in an Excel file that has several")
-    about = "the column with the labels. By default, the one that train read, or one with a name such as label"
-    labels.add_argument("--label-column", dest="label_column_name", metavar="NAME", help=about)
+    about = "the column with the labels; repeat it for several. By default, those that train read, or the obvious one"
+    labels.add_argument("--label-column", dest="label_columns", action="append", default=[], metavar="NAME", help=about)
     add = running.add_argument
     about = "the masked language model: a hub name or a folder. For a saved model, where that folder has moved"
     add("--model", default=SUPPRESS, metavar="NAME", help=about)
@@ -95,7 +112,7 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--effort", default=SUPPRESS, choices=["auto", "fast", "tuned", "paper"], help=about)
     about = "name a class, and describe it or, for acat, give its verbalizer's words; repeat it for each class"
     add("--class", dest="classes", action="append", default=[], type=_class, metavar="LABEL[=WORDS]", help=about)
-    about = "a table with the columns label and description, in place of many --class flags"
+    about = "a table of all the classes, with the columns label and description, in place of many --class flags"
     add("--classes", dest="classes_file", type=Path, metavar="FILE", help=about)
     about = "the sentence encoder: a hub name, a folder, auto or none"
     add("--embedder", default=SUPPRESS, type=_embedder, metavar="NAME", help=about)
@@ -110,7 +127,7 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--set", dest="settings", action="append", default=SUPPRESS, type=_setting, metavar="NAME=VALUE", help=about)
     about = "a smaller encoder that learns from the pool, to predict faster"
     add("--student", default=SUPPRESS, metavar="NAME", help=about)
-    about = "keep the encoded texts here, so that a later fit on the same texts is quicker"
+    about = "keep the encoded texts here, so that suggest, or a later fit on the same texts, is quicker"
     add("--cache", default=SUPPRESS, metavar="DIR", help=about)
     add("--seed", default=SUPPRESS, type=int, metavar="N", help="the seed of all random choices")
     add("--overwrite", action="store_true", help="replace a model in DIR")
@@ -143,6 +160,8 @@ def _suggestion_flags(suggest: ArgumentParser) -> None:
     about = "an Excel or CSV sheet to fill in and give to train. By default, CSV goes to standard output"
     add("--out", type=Path, metavar="FILE", help=about)
     add("--overwrite", action="store_true", help="replace the sheet")
+    about = "a folder of encoded texts, as for train. By default, the one that train was given"
+    add("--cache", default=SUPPRESS, metavar="DIR", help=about)
 
 # %% ../../nbs/cli/parser.ipynb #8a634fea
 def _export_flags(export: ArgumentParser) -> None:
@@ -167,8 +186,8 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on an existing Dask cluster, whose scheduler is here")
     add("--dry-run", action="store_true", help="list the runs, which are done, and each table's estimated hours")
     add("--preflight", action="store_true", help="fetch every download, and try each method for a few steps")
-    add("--tasks", nargs="+", metavar="TASK", help="run only these tasks, such as ag_news or CB")
-    add("--seeds", nargs="+", type=int, metavar="SEED", help="run only these seeds, of 0, 1 and 2")
+    add("--tasks", nargs="+", action="extend", metavar="TASK", help="run only these tasks, such as ag_news or CB")
+    add("--seeds", nargs="+", action="extend", type=int, metavar="SEED", help="run only these seeds, of 0, 1 and 2")
     add("--follow", choices=["release", "paper"], default="release", help="where ASCM's code and its paper differ")
     add(
         "--precision",

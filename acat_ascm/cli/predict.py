@@ -8,6 +8,7 @@ __all__ = ['NewColumns', 'predict']
 # %% ../../nbs/cli/predict.ipynb #6d827585
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +18,18 @@ import pyarrow
 
 from ..api.answers import Answers
 from ..api.folder import read_manifest
-from ..api.review import Promise, promise
+from ..api.review import promise
 from .inputs import load_model, model_columns, model_fields, rows_of, trained_columns
 from .outputs import check_encodable, check_free, destination, is_input
-from ..core.messages import InputError, progress, say
+from ..core.messages import InputError, listed, progress, say
 from ..core.patterns import Row
-from ..data.files import spelt
+from ..data.in_place import check_extendable, mark_and_encoding, write_extended
+from ..data.labels import spelt
 from ..data.readers import CHUNK, InputFile, read_chunks
 from acat_ascm.data.writers import (
-    Style,
-    Survey,
     check_output,
     column_type,
     free_name,
-    style_of,
     survey,
     with_columns,
     write_chunks,
@@ -38,8 +37,8 @@ from acat_ascm.data.writers import (
 
 # %% ../../nbs/cli/predict.ipynb #0a003ceb
 class NewColumns:
-    def __init__(self, classifier: Any, top: int | None, promised: Promise | None) -> None:
-        self.classes, self.multilabel, self.promised = classifier.classes_, classifier._network.multilabel, promised
+    def __init__(self, classifier: Any, top: int | None, threshold: float | None) -> None:
+        self.classes, self.multilabel, self.threshold = classifier.classes_, classifier._network.multilabel, threshold
         self.ranks = range(1 if self.multilabel else 2, min(top or 0, len(self.classes)) + 1)
         self.rows = self.to_check = 0
 
@@ -49,7 +48,7 @@ class NewColumns:
         found: dict[str, type] = {"prediction": str if self.multilabel else label, "confidence": float}
         for rank in self.ranks:
             found |= {f"choice_{rank}": label, f"probability_{rank}": float}
-        return found | ({"review": str} if self.promised else {})
+        return found | ({} if self.threshold is None else {"review": str})
 
     def cells(self, probabilities: np.ndarray) -> Iterator[tuple[Any, ...]]:
         answers, order = Answers(probabilities, self.multilabel), np.argsort(-probabilities, 1, kind="stable")
@@ -59,8 +58,8 @@ class NewColumns:
         columns = [predictions, answers.confidence.round(4).tolist()]
         for numbers in (order[:, rank - 1] for rank in self.ranks):
             columns += [self.classes[numbers].tolist(), probabilities[np.arange(len(order)), numbers].round(4).tolist()]
-        if self.promised:
-            unsure = answers.confidence < self.promised.confidence
+        if self.threshold is not None:
+            unsure = answers.confidence < self.threshold
             self.rows, self.to_check = self.rows + len(unsure), self.to_check + int(unsure.sum())
             columns.append(np.where(unsure, "yes", "no").tolist())
         return zip(*columns)
@@ -84,8 +83,11 @@ def _predicted(
 
     def answered(answers: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
         chunk, places = waiting.popleft()
-        added = pd.DataFrame(list(answers), places, list(new.types), dtype=object).reindex(chunk.index)
-        if new.promised:
+        cells = dict(zip(chunk.index[places], answers))
+        if classifier._other is not None and len(empty := chunk.index.delete(places)):
+            cells |= zip(empty, new.cells(np.tile(classifier._blank, (len(empty), 1))))
+        added = pd.DataFrame(list(cells.values()), list(cells), list(new.types), dtype=object).reindex(chunk.index)
+        if new.threshold is not None:
             added["review"] = added["review"].where(added["review"].notna(), "yes")
         return pd.concat([chunk, added], axis=1)
 
@@ -96,14 +98,8 @@ def _predicted(
     while waiting:
         yield answered()
     if blank:
-        say(f"Rows with no text, whose prediction is left empty: {blank}.")
-
-# %% ../../nbs/cli/predict.ipynb #77809073
-def _kept_style(file: InputFile, found: Survey, classes: Sequence[object]) -> Style:
-    if found.start.attrs.get("partial"):
-        raise InputError(f"Writing over {file.path} would lose what it holds beside its rows: choose a new name.")
-    check_encodable(classes, file.path, (style := style_of(file)).encoding)
-    return style
+        answer = "left empty" if classifier._other is None else repr(classifier.report_["other"])
+        say(f"Rows with no text, whose prediction is {answer}: {blank}.")
 
 # %% ../../nbs/cli/predict.ipynb #55659f43
 def predict(
@@ -124,16 +120,26 @@ def predict(
     check_free(out, overwrite)
     fields, found = model_fields(folder), survey(file, suffix)
     columns = model_columns(found.start, fields, text_column, remembered=trained_columns(folder)[0])
-    style = _kept_style(file, found, read_manifest(folder)["classes"]) if in_place else None
+    if in_place:
+        check_extendable(file, found)
+    if in_place and suffix != ".parquet":
+        check_encodable(read_manifest(folder)["classes"], file.path, mark_and_encoding(file)[1])
 
     classifier, names = load_model(folder, **options), list(found.start)
+    if numbered := classifier.report_.get("label_names"):
+        pairs = (f"{number} is {name}" for number, name in zip(classifier.classes_, numbered) if name)
+        say(f"The model's classes are numbers: {listed(pairs)}.")
     new = NewColumns(classifier, top, promise(classifier.report_.get("review"), review) if review else None)
-    added = {name: column_type({kind}) for name, kind in new.types.items()}
-    written = found.fields + [pyarrow.field(free_name(name, names), kind) for name, kind in added.items()]
+    added = [pyarrow.field(free_name(name, names), column_type({kind})) for name, kind in new.types.items()]
     chunks: Iterable[pd.DataFrame] = (with_columns(chunk, names) for chunk in read_chunks(file))
     chunks = progress(chunks, "Predicting", -(-found.rows // CHUNK)) if found.rows > CHUNK else chunks
     with destination(out) as output:
         predicted = _predicted(classifier, chunks, columns, fields, new)
-        write_chunks(output, suffix, written, predicted, style, found.start.attrs.get("features"))
-    if new.promised and new.rows:
+        if in_place or suffix == file.suffix == ".parquet":
+            cells = (chunk.iloc[:, len(names) :].astype(object) for chunk in predicted)
+            rows = (zip(chunk.index, chunk.where(chunk.notna(), None).to_numpy().tolist()) for chunk in cells)
+            write_extended(output, file, found, added, chain.from_iterable(rows))
+        else:
+            write_chunks(output, suffix, found.fields + added, predicted)
+    if new.threshold is not None and new.rows:
         say(f"Rows to review: {new.to_check} of {new.rows}, which leaves {1 - new.to_check / new.rows:.0%} unchecked.")

@@ -10,14 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..core.messages import InputError, say
+from ..core.messages import InputError
 
 # %% ../../nbs/cli/reproduce.ipynb #f22fef9a
 def reproduce(data_dir: Path | None, **options: Any) -> int:
     if data_dir and not data_dir.is_dir():
         raise InputError(f"There is no folder {data_dir} to read the data from.")
     if data_dir and options["scale"] == "smoke":
-        say("--scale smoke makes up its own rows, so it reads no --data-dir.")
+        raise InputError("--scale smoke makes up its own rows, so it reads no --data-dir.")
     if options.get("dry_run") and options.get("preflight"):
         raise InputError("--dry-run runs nothing and --preflight runs a little: choose one.")
     if not all(map(find_spec, ("distributed", "ipykernel", "papermill", "tabulate"))):

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['suggest']
 
-# %% ../../nbs/cli/suggest.ipynb #4e5b9780
-from collections.abc import Collection, Mapping, Sequence
+# %% ../../nbs/cli/suggest.ipynb #64b2c907
+import warnings
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,56 +23,62 @@ from acat_ascm.cli.inputs import (
     labelled_table,
     load_model,
     model_fields,
+    model_labels,
     model_rows,
     trained_columns,
 )
 from .outputs import check_encodable, check_free, destination, is_input
 from ..core.messages import InputError, say, verbosity
 from ..core.patterns import Row
-from ..data.files import file_label_lists, file_labels, spelt
+from ..data.label_sets import file_label_lists
+from ..data.labels import match_labels, spelt
 from ..data.merging import newest_labels
 from ..data.readers import InputFile, NoRowsError
 from ..data.sheet import make_sheet
-from ..data.tool_exports import label_cells
-from ..data.writers import Style, write_chunks
+from ..data.tool_exports import class_names
+from ..data.writers import write_chunks
 
 # %% ../../nbs/cli/suggest.ipynb #38a4a24b
-def _has_a_class(cells: pd.Series, classes: Collection[str]) -> bool:
-    with verbosity(False):
-        try:
-            return any(label in classes for labels in file_label_lists(cells, classes) for label in labels or ())
-        except InputError:  # such as a column of objects
-            return False
+def _has_a_class(table: pd.DataFrame, label: str, classes: Collection[Any]) -> bool:
+    with verbosity(False), warnings.catch_warnings(action="ignore"), suppress(InputError):  # such as for objects
+        lists = file_label_lists(table[label], map(spelt, classes))
+        found = match_labels((name for labels in lists for name in labels or ()), list(classes))
+        return bool(class_names(table, label)) or not set(found.values()).isdisjoint(classes)
+    return False
 
 
 def _given(
-    folder: Path, file: InputFile, text_column: Sequence[str], name: str | None, classes: Collection[str], later: bool
+    folder: Path,
+    file: InputFile,
+    text_column: Sequence[str],
+    names: Sequence[str],
+    classes: Collection[Any],
+    later: bool,
 ) -> tuple[list[Row], list[Any]]:
     "The file's rows and their labels. A row without text has no label to check."
     texts, remembered = trained_columns(folder)
-    table, label = labelled_table(file, name, text_column or texts, remembered)
-    chosen = name or label == remembered or table.attrs.get("sheet")
-    if label and not chosen and not _has_a_class(table[label], classes):
+    table, label = labelled_table(file, names, text_column or texts, remembered)
+    chosen = names or label == ", ".join(remembered) or table.attrs.get("sheet")
+    if label and not chosen and not _has_a_class(table, label, classes):
         label = None
     if later and not has_columns(table, text_column):  # a sheet's columns have the names of the model's fields
         text_column = ()
     rows = model_rows(table, model_fields(folder), text_column, label, texts)
-    cells, several = label_cells(table, label) if label else [None] * len(rows), is_multilabel(folder)
-    labels: list[Any] = [*(file_label_lists if several else file_labels)(cells, known=classes)]
-    check_known(file, [name for own in labels for name in own or ()] if several else labels, classes)
+    labels = model_labels(folder, table, label) if label else [None] * len(rows)
+    check_known(file, [name for own in labels for name in own or ()] if is_multilabel(folder) else labels, classes)
     if blank := sum(not any(row.values()) for row in rows):
         say(f"Rows with no text are left out: {blank}.")
     return rows, [own if any(row.values()) else None for row, own in zip(rows, labels)]
 
 # %% ../../nbs/cli/suggest.ipynb #4fca803e
 def _read_all(
-    folder: Path, files: Sequence[InputFile], text_column: Sequence[str], name: str | None, classes: Collection[str]
+    folder: Path, files: Sequence[InputFile], text_column: Sequence[str], names: Sequence[str], classes: Collection[Any]
 ) -> list[tuple[int, Row, Any]]:
     "Each row that has text, with its place and its label."
     parts: list[list[tuple[Row, Any]]] = []
     for file in files:
         try:
-            parts.append(list(zip(*_given(folder, file, text_column, name, classes, later=bool(parts)))))
+            parts.append(list(zip(*_given(folder, file, text_column, names, classes, later=bool(parts)))))
         except NoRowsError:
             if not parts:
                 raise
@@ -79,21 +87,17 @@ def _read_all(
     return found
 
 # %% ../../nbs/cli/suggest.ipynb #97520bf2
-def _sheet_style(out: Path, files: Sequence[InputFile], classes: Collection[str]) -> Style:
+def _sheet_encoding(out: Path, files: Sequence[InputFile], classes: Collection[Any]) -> str:
     if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"A sheet is for a spreadsheet, so {out} must end in .csv, .tsv or .xlsx.")
     if any(is_input(out, file) for file in files):
         raise InputError(f"This command reads {out}, so the new sheet can't replace it: choose a new name.")
     if out.suffix.lower() == ".xlsx" or files[0].is_utf8:
-        return Style(preamble="\ufeff")
+        return "utf-8-sig"
     check_encodable(classes, out, files[0].encoding)
-    return Style(files[0].encoding)
+    return files[0].encoding
 
-# %% ../../nbs/cli/suggest.ipynb #1274694a
-def _as_classes(given: str | list[str] | None, classes: Mapping[str, Any]) -> Any:
-    return [classes[name] for name in given] if isinstance(given, list) else given and classes[given]
-
-
+# %% ../../nbs/cli/suggest.ipynb #dbd2c55a
 def _as_cell(label: Any) -> Any:
     return ";".join(map(spelt, label)) or "[]" if isinstance(label, list) else label
 
@@ -102,17 +106,17 @@ def suggest(
     folder: Path,
     files: Sequence[InputFile],
     text_column: Sequence[str],
-    label_column_name: str | None,
+    label_columns: Sequence[str],
     count: int,
     out: Path | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
-    classes = {spelt(own): own for own in read_manifest(folder)["classes"]}
-    places, rows, given = zip(*_read_all(folder, files, text_column, label_column_name, classes))
-    style = _sheet_style(out, files, classes) if out else None
+    classes = read_manifest(folder)["classes"]
+    places, rows, given = zip(*_read_all(folder, files, text_column, label_columns, classes))
+    encoding = _sheet_encoding(out, files, classes) if out else "utf-8"
     check_free(out, overwrite)
-    found = load_model(folder, **options).suggest(list(rows), [_as_classes(own, classes) for own in given], count)
+    found = load_model(folder, **options).suggest(list(rows), list(given), count)
     texts = pd.DataFrame([rows[index] for index in found["row"]], columns=model_fields(folder))
     found = found.assign(row=[places[index] + 1 for index in found["row"]]).round(4)
     if is_multilabel(folder):
@@ -120,6 +124,6 @@ def suggest(
     table = make_sheet(found, texts) if out else pd.concat([found, texts], axis=1)
     with destination(out) as output:
         fields = [pyarrow.field(name, pyarrow.string()) for name in table]
-        write_chunks(output, out.suffix.lower() if out else ".csv", fields, [table], style, title="to label")
+        write_chunks(output, out.suffix.lower() if out else ".csv", fields, [table], encoding, title="to label")
     if out:
         say(f"Wrote {len(table)} rows to {out}. Fill in its column 'label', and give it to train after your own file.")

@@ -17,7 +17,7 @@ from .training_set import TrainingSet, read_training_set
 from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.class_table import read_classes
-from ..data.files import spelt
+from ..data.labels import spelt
 from ..data.readers import InputFile
 from ..data.rows import ChosenRows
 
@@ -37,7 +37,7 @@ def _verbalizer(classes: dict[str, str | None], found: TrainingSet) -> dict[str,
     used = set(found.labels)
     if idle := [label for label, words in classes.items() if not words and label not in used]:
         raise InputError(f"aCat learns only the classes that have labelled rows, and {listed(idle)} has none.")
-    named = {label: name for label, name in found.names.items() if label in used}
+    named = {label: name for label, name in found.descriptions.items() if label in used}
     return named | {label: words for label, words in classes.items() if words}
 
 # %% ../../nbs/cli/train.ipynb #39998f25
@@ -47,6 +47,15 @@ def _described(*sources: Mapping[str, str | None]) -> dict[str, str | None]:
         classes |= {label: words or classes.get(label) for label, words in source.items()}
     return classes
 
+
+def _check_listed(found: TrainingSet, known: Sequence[str], table: InputFile) -> None:
+    used = (name for labels in found.labels for name in (labels if isinstance(labels, list) else [labels]))
+    if unlisted := [name for name in dict.fromkeys(used) if name is not None and name not in known]:
+        raise InputError(
+            f"Some rows have the labels {listed(unlisted)}, which {table.path} doesn't list: add them to it, or give "
+            "those rows one of its labels."
+        )
+
 # %% ../../nbs/cli/train.ipynb #84a88938
 def train(
     files: Sequence[InputFile],
@@ -54,7 +63,7 @@ def train(
     unlabeled: InputFile | None,
     method: str,
     text_column: Sequence[str],
-    label_column_name: str | None,
+    label_columns: Sequence[str],
     classes: dict[str, str | None],
     classes_file: InputFile | None,
     patterns: Sequence[str],
@@ -71,15 +80,17 @@ def train(
         raise InputError(
             "There is nothing to learn from: give a file with labels, or name the classes with --class or --classes."
         )
-    if not files and (label_column_name or (text_column and not unlabeled)):
-        flag = "--label-column" if label_column_name else "--text-column"
-        say(f"{flag} chooses a column of FILE, and no FILE is given.")
+    if not files and (label_columns or (text_column and not unlabeled)):
+        flag = "--label-column" if label_columns else "--text-column"
+        raise InputError(f"{flag} chooses a column of FILE, and no FILE is given.")
     fields = list(dict.fromkeys(field for pattern in patterns for field in parse_pattern(pattern).fields))
     known, several = list(classes), "multilabel" in arguments
     if "other" in arguments:
         arguments["other"] = spelt(arguments["other"])
         known.append(arguments["other"])
-    found = read_training_set(files, unlabeled, fields, text_column, label_column_name, known, several)
+    found = read_training_set(files, unlabeled, fields, text_column, label_columns, known, several)
+    if classes_file:
+        _check_listed(found, known, classes_file)
     rows, labels = (ChosenRows(found.rows), found.labels) if files else (None, None)
 
     with resumable(out, overwrite) as cache:
@@ -89,11 +100,13 @@ def train(
             verbalizer, pattern = _verbalizer(classes, found), next(iter(patterns), None)
             classifier = acat_ascm.ACatClassifier(pattern=pattern, verbalizer=verbalizer, **options).fit(rows, labels)
         else:
-            classes = _described(found.names, classes)
+            classes = _described(found.descriptions, classes)
             classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **options)
             classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
         classifier.report_["columns"] = found.columns
+        if found.names:
+            classifier.report_["label_names"] = [found.names.get(label) for label in classifier.classes_]
         classifier.set_params(cache=arguments.get("cache")).save(out, overwrite)
     say(f"Saved the model in {out}.")

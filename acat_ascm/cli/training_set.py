@@ -18,7 +18,9 @@ import pandas as pd
 from .inputs import has_columns, labelled_table, model_columns, model_rows, rows_of
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
-from ..data.files import file_label_lists, file_labels, find_column, folded, text_columns
+from ..data.files import find_column, text_columns
+from ..data.label_sets import file_label_lists, file_labels
+from ..data.labels import folded
 from ..data.merging import merge_files, without_labelled
 from ..data.readers import InputFile, NoRowsError, read_table
 from ..data.rows import is_missing
@@ -33,7 +35,12 @@ class TrainingSet:
     labels: list[Any]  # for each row a label, or with several labels a row a list of them, or None
     pool: list[Row]
     names: dict[str, str]  # of numbered classes, as `datasets` keeps them
-    columns: dict[str, Any]  # for `report_`: the column that supplied each field, and the label column
+    columns: dict[str, Any]  # for `report_`: the column that supplied each field, and the label columns
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        "The `names` that have a word in them."
+        return {key: name for key, name in self.names.items() if re.search(r"[^\W\d_]{2}|(?![A-Za-z])[^\W\d_]", name)}
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class _Part:
     cells: list[Any]
     names: dict[str, str]
     texts: dict[str, str]  # each field's column
-    label: str | None
+    labels: list[str]  # their columns
 
 # %% ../../nbs/cli/training_set.ipynb #698b9a4e
 def _text_fields(table: pd.DataFrame, fields: Sequence[str], names: Sequence[str], label: str | None) -> dict[str, str]:
@@ -52,28 +59,43 @@ def _text_fields(table: pd.DataFrame, fields: Sequence[str], names: Sequence[str
     return dict(zip(fields or found, model_columns(table, fields or found, found, label)))
 
 # %% ../../nbs/cli/training_set.ipynb #affd7997
+def _check_no_siblings(table: pd.DataFrame, label: str) -> None:
+    if siblings := [name for name in table if re.fullmatch(rf"{re.escape(label)}[ _.]?\d", name, re.IGNORECASE)]:
+        raise InputError(
+            f"The labels could also be in {listed(siblings)}: name each column to read with --label-column."
+        )
+
+
 def _read_part(
-    file: InputFile, fields: Sequence[str], names: Sequence[str], label: str | None, named: bool, first: _Part | None
+    file: InputFile,
+    fields: Sequence[str],
+    names: Sequence[str],
+    labels: Sequence[str],
+    classes: Collection[str],
+    first: _Part | None,
 ) -> _Part:
     if first:
         fields, names = list(first.texts), list(first.texts.values())
-    table, found = labelled_table(file, None if first else label, names or fields, first.label if first else None)
-    if label and (found or "").casefold() not in (label.casefold(), "label"):
-        find_column(table, label, "--label-column")  # a later file's `category` may be about something else
-    if not (found or named):
+    table, found = labelled_table(file, () if first else labels, names or fields, first.labels if first else ())
+    if labels and (found or "").casefold() not in (", ".join(labels).casefold(), "label"):
+        for label in labels:  # a later file's `category` may be about something else
+            find_column(table, label, "--label-column")
+    if not (found or classes):
         find_column(table, "label", "--label-column")
+    if found and not (labels or first):
+        _check_no_siblings(table, found)
     if first:
         texts = dict(zip(fields, model_columns(table, fields, (), found, remembered=names)))
     else:
         texts = _text_fields(table, fields, names, found)
     rows = rows_of(table, list(texts.values()), list(texts))
     if not found:
-        return _Part(rows, [None] * len(rows), {}, texts, None)
-    cells = label_cells(table, found)
+        return _Part(rows, [None] * len(rows), {}, texts, [])
+    cells = label_cells(table, found, classes)
     if table.attrs.get("sheet"):
         filled = [place for place, cell in enumerate(cells) if not is_missing(cell)]
         rows, cells = [rows[place] for place in filled], [cells[place] for place in filled]
-    return _Part(rows, cells, class_names(table, found), texts, found)
+    return _Part(rows, cells, class_names(table, found), texts, table.attrs.get("joined", [found]))
 
 
 @contextmanager
@@ -96,7 +118,7 @@ def _shared_names(parts: Sequence[_Part], labels: Collection[str | None]) -> dic
     if spelt_out := [label for label in labels if label and label not in names and folded(label) in numbers]:
         number = numbers[folded(spelt_out[0])]
         raise InputError(f"The class {spelt_out[0]!r} is {number} in the Parquet file: call it {number} everywhere.")
-    return {number: name for number, name in names.items() if re.search(r"[^\W\d_]{2}|(?![A-Za-z])[^\W\d_]", name)}
+    return names
 
 # %% ../../nbs/cli/training_set.ipynb #34e98bb2
 def _pool_rows(pool: pd.DataFrame, file: InputFile, texts: dict[str, str]) -> list[Row]:
@@ -113,7 +135,7 @@ def read_training_set(
     unlabeled: InputFile | None,
     fields: Sequence[str],
     text_column: Sequence[str],
-    label: str | None,
+    label_columns: Sequence[str],
     classes: Collection[str],
     multilabel: bool = False,
 ) -> TrainingSet:
@@ -122,7 +144,7 @@ def read_training_set(
     for file in files:
         try:
             with _naming(file):
-                parts.append(_read_part(file, fields, text_column, label, bool(classes), next(iter(parts), None)))
+                parts.append(_read_part(file, fields, text_column, label_columns, classes, next(iter(parts), None)))
         except NoRowsError:
             if not parts:
                 raise
@@ -139,5 +161,6 @@ def read_training_set(
     names, stream = _shared_names(parts, dict.fromkeys([*used, *classes])), iter(labels)
     merged = merge_files([list(zip(part.rows, islice(stream, len(part.rows)))) for part in parts])
     rows, pool = without_labelled(merged, pool)
-    columns = {"text": texts, "label": parts[0].label if parts else None}
+    label = parts[0].labels if parts else []
+    columns = {"text": texts, "label": label if label[1:] else next(iter(label), None)}
     return TrainingSet([row for row, _ in rows], [own for _, own in rows], pool, names, columns)

@@ -16,6 +16,8 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from .writing import has_locks
+
 # %% ../../nbs/core/cache.ipynb #41fd3f11
 def cache_key(*parts: object) -> bytes:
     "A key for everything that a stored tensor depends on."
@@ -30,7 +32,10 @@ class StateCache:
             Path(folder).mkdir(parents=True, exist_ok=True)
         self.path = Path(folder) / "states.sqlite" if folder else ""
         with self._explained():
-            self.db = sqlite3.connect(self.path, timeout=600)
+            dotfile = "?vfs=unix-dotfile" * bool(folder and not has_locks(Path(folder)))  # SQLite's way to do without
+            self.db = sqlite3.connect(
+                self.path and Path(self.path).absolute().as_uri() + dotfile, timeout=600, uri=True
+            )
             self.db.execute("PRAGMA page_size = 32768")
             self.db.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, tensor BLOB)")
 

@@ -60,6 +60,22 @@ class Classifier(nn.Module):
         states = infer(lambda indices: self.read([prompts[index] for index in indices]), prompts, self.backbone, task)
         return states.double().numpy()
 
+    def classify(self, states: Tensor) -> Tensor:
+        "The logits, from what `read` gave."
+        return self.get_submodule("head")(states)
+
+    def logits_and_states(self, prompts: Sequence[Prompt], task: str = "Predicting") -> tuple[Tensor, np.ndarray]:
+        "`logits` and `states`, in one pass."
+        width = 0
+
+        def both(indices: list[int]) -> Tensor:
+            nonlocal width
+            width = (states := self.eval().read([prompts[index] for index in indices])).shape[1]
+            return torch.cat([states, self.classify(states)], 1)
+
+        found = infer(both, prompts, self.backbone, task)
+        return found[:, width:], found[:, :width].double().numpy()
+
     def heads(self) -> list[nn.Module]:
         "The parts that were not pretrained, which may want a learning rate of their own."
         return [module for name, module in self.named_modules() if name.rpartition(".")[2] == "head"]

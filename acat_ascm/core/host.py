@@ -6,9 +6,11 @@
 __all__ = ['without_autocast', 'undisturbed']
 
 # %% ../../nbs/core/host.ipynb #346824e0
+import io
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 
 import numpy as np
 import sklearn
@@ -32,6 +34,8 @@ def undisturbed() -> Iterator[None]:
     with _turn, without_autocast(), torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
         stack.enter_context(np.errstate(all="warn", under="ignore"))
         stack.enter_context(sklearn.config_context(transform_output="default"))
+        if sys.stderr is None:  # as with no console, where the libraries' progress bars would raise
+            stack.enter_context(redirect_stderr(io.StringIO()))
         if torch.get_default_device().type != "cpu":  # only then, since it slows every operation
             stack.enter_context(torch.device("cpu"))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())

@@ -7,7 +7,8 @@ __all__ = ['DESCRIPTION_NAMES', 'read_classes']
 
 # %% ../../nbs/data/class_table.ipynb #95bcd581
 from ..core.messages import InputError, listed
-from .files import LABEL_NAMES, cell_text, merge_spellings
+from .files import LABEL_NAMES
+from .labels import cell_text, merge_spellings
 from .readers import InputFile, read_table
 
 # %% ../../nbs/data/class_table.ipynb #05d60acf

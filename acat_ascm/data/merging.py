@@ -7,30 +7,32 @@ __all__ = ['Answer', 'merge_files', 'without_labelled', 'newest_labels']
 
 # %% ../../nbs/data/merging.ipynb #0273c9ed
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..core.messages import say
 from ..core.patterns import Row
+from .copies import majority_labels, text_key
 
-# %% ../../nbs/data/merging.ipynb #416d154b
+# %% ../../nbs/data/merging.ipynb #aa12e991
 Answer = TypeVar("Answer")  # a label, or a list of labels
 
 
-def _key(row: Row) -> tuple[str, ...]:
-    return tuple(" ".join(text.split()) for text in row.values())
+def _voted(file: Sequence[tuple[Row, Any]]) -> list[tuple[Row, Any]]:
+    rows = [row for row, _ in file]
+    return list(zip(rows, majority_labels(rows, [label for _, label in file])))
 
 # %% ../../nbs/data/merging.ipynb #64808328
 def merge_files(files: Sequence[Sequence[tuple[Row, Answer | None]]]) -> list[tuple[Row, Answer | None]]:
     "The rows of all `files`, each with its label or None."
     merged: list[tuple[Row, Answer | None]] = []
-    for file in files:
-        newer = {key: label for row, label in file if label is not None and any(key := _key(row))}
-        earlier = [(_key(row), row, label) for row, label in merged]
+    for file in map(_voted, files):
+        newer = {key: label for row, label in file if label is not None and any(key := text_key(row))}
+        earlier = [(text_key(row), row, label) for row, label in merged]
         seen, labelled = {key for key, _, _ in earlier}, {key for key, _, label in earlier if label is not None}
         if changed := sum(label is not None and newer.get(key, label) != label for key, _, label in earlier):
             say(f"Labels that a later file changes: {changed}.")
         merged = [(row, None if label is None else newer.get(key, label)) for key, row, label in earlier]
-        merged += [(row, label) for row, label in file if _key(row) not in (seen if label is None else labelled)]
+        merged += [(row, label) for row, label in file if text_key(row) not in (seen if label is None else labelled)]
     return merged
 
 # %% ../../nbs/data/merging.ipynb #c3c866ec
@@ -38,19 +40,19 @@ def without_labelled(
     rows: Sequence[tuple[Row, Answer | None]], pool: Sequence[Row]
 ) -> tuple[list[tuple[Row, Answer | None]], list[Row]]:
     "`rows` and `pool`, without the unlabelled copies of labelled texts."
-    labelled = {key for row, label in rows if label is not None and any(key := _key(row))}
-    kept = [(row, label) for row, label in rows if label is not None or _key(row) not in labelled]
-    return kept, [row for row in pool if _key(row) not in labelled]
+    labelled = {key for row, label in rows if label is not None and any(key := text_key(row))}
+    kept = [(row, label) for row, label in rows if label is not None or text_key(row) not in labelled]
+    return kept, [row for row in pool if text_key(row) not in labelled]
 
 # %% ../../nbs/data/merging.ipynb #d12cc6bb
 def newest_labels(files: Sequence[Sequence[tuple[Row, Answer | None]]]) -> list[tuple[int, Row, Answer | None]]:
     "The rows of all `files`, each with its place, counted on through the files, and its latest label."
     merged: list[tuple[int, Row, Answer | None]] = []
     start = 0
-    for file in files:
-        newer = {_key(row): label for row, label in file if label is not None}
-        seen = {_key(row) for _, row, _ in merged}
-        merged = [(place, row, newer.get(_key(row), label)) for place, row, label in merged]
-        merged += [(place, row, label) for place, (row, label) in enumerate(file, start) if _key(row) not in seen]
+    for file in map(_voted, files):
+        newer = {text_key(row): label for row, label in file if label is not None}
+        seen = {text_key(row) for _, row, _ in merged}
+        merged = [(place, row, newer.get(text_key(row), label)) for place, row, label in merged]
+        merged += [(place, row, label) for place, (row, label) in enumerate(file, start) if text_key(row) not in seen]
         start += len(file)
     return merged

@@ -8,7 +8,7 @@ __all__ = ['REASONS', 'make_sheet', 'is_sheet', 'without_helpers']
 # %% ../../nbs/data/sheet.ipynb #419e180e
 import pandas as pd
 
-from .files import folded
+from .labels import folded
 
 # %% ../../nbs/data/sheet.ipynb #63fa11dd
 def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:

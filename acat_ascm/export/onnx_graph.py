@@ -130,15 +130,17 @@ def write_onnx(network: Classifier, folder: Path, precision: str) -> dict[str, A
     names, graph = [input_name(number) for number in range(len(parts))], Graph(network)
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel("ERROR")  # it misses torchvision
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about PyTorch's own code
-        torch.onnx.export(
+        program: Any = torch.onnx.export(
             (in_int8(graph) if precision == "int8" else graph).eval(),
             (tokens,),
-            folder / "model.onnx",
             input_names=names,
             output_names=["probabilities"],
             dynamic_shapes=([{0: free, 1: free}] * len(parts),),
             verbose=False,
         )
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # which has the stack that made it, with this machine's paths
+    program.save(folder / "model.onnx")
     (folder / "classifier.py").write_text(script(), encoding="utf-8")
     first, *more = (
         _write_reader(own, folder / name if i else folder) for i, (own, name) in enumerate(zip(parts, names))

@@ -54,6 +54,7 @@ def write_transformers(
     rng: np.random.Generator,
     folder: Path,
     precision: str = "fp32",  # of the weights that are written
+    other: int | None = None,  # the number of the answer for none of these
 ) -> dict[str, Any]:
     "Train and write a student, and return what it reads and how well it agrees."
     if (distinct := len({tuple(row.values()) for row in pool})) < MIN_TEXTS:
@@ -89,6 +90,9 @@ def write_transformers(
     pool_logits = teacher.logits(teacher.prompts(pool), "Labelling the pool")
     targets = teacher.probabilities(pool_logits).to(compute.device)
     taught, held = spare_texts(pool, min(0.1, 500 / distinct), rng)
+    if other is not None:  # a pipeline has no rule for a blank text, so the student learns it
+        taught, pool = taught + [len(pool)] * (len(taught) // 20), [*pool, dict.fromkeys(pool[0], "")]
+        targets = torch.cat([targets, torch.eye(len(classes))[[other]].to(targets)])
     batches = shuffled(len(taught), teaching.batch_size, rng)
     train(model, loss, batches, teaching.schedule(len(taught)), compute, task="Teaching the student")
     model.to(DTYPES[precision]).requires_grad_(False)

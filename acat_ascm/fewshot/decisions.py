@@ -26,7 +26,7 @@ from .mask_source import MaskSource
 from .method import MIN_BATCHES, Fitted, choose_wording, fit_fewshot, sampled
 from .model import Fused
 from .multilabel import fuse_label_sets
-from .other import GATE_PRIORS, STRAY, Prototypes, held_out_nearness, prototypes, threshold
+from .other import GATE_PRIORS, GROUP, STRAY, Prototypes, held_out_nearness, prototypes, threshold
 from .pattern_search import mask_source
 from .problem import Other, Problem
 from .sentence_source import SentenceSource, sentence_source
@@ -70,6 +70,10 @@ def fit_with_other(
     of_pool = found.nearness(pool)
     to_classes, to_rivals = of_labelled[:, :n] if n else of_pool
     line, steepness = threshold(to_classes, to_rivals), GATE_PRIORS.steepness / (to_classes.std() + 0.01)
+    if 0 < len(other.rows) < GROUP:
+        say(
+            f"It takes {GROUP} rows labelled {other.label!r} to show what a stray text is like, so these teach nothing."
+        )
     inside = of_pool[0] >= np.maximum(line, of_pool[1])
     if not inside.all():
         say(f"Texts of the pool that fit no class, and are set aside: {np.sum(~inside)}.")
@@ -130,13 +134,15 @@ def fit_label_sets(
         for source, known, unknown in zip(model.sources, model.apart(labelled), model.apart(pool))
     ]
     fusion = fuse_label_sets(evidence, given.targets)
-    pool_logits = np.sum([readout(own.source, own.pool) for readout, own in zip(fusion.readouts, evidence)], 0)
+    parts = np.stack([readout(own.source, own.seen) for readout, own in zip(fusion.readouts, evidence)])
+    pool_logits, spreads = parts.sum(0)[len(given.rows) :], parts.std(1).mean(1) if parts.shape[1] > 1 else None
     for source, readout in zip(model.sources, fusion.readouts):
         source.adopt(readout)
 
     judged = given.rows and problem.effort.fusion.folds
     held_out = HeldOut(given.rows, given.targets, fusion.held_out, pool_logits) if judged else None
-    says, cut = [(own, 1 / len(evidence)) for own in model.sources], sum(prompt.cut for prompt in labelled + pool)
+    weights = [None] * len(evidence) if spreads is None else (spreads / (spreads.sum() + 1e-12)).tolist()
+    says, cut = list(zip(model.sources, weights)), sum(prompt.cut for prompt in labelled + pool)
     return Fitted(Trained(model, [], [], pool_logits), wording, says, cut, held_out, None)
 
 # %% ../../nbs/fewshot/decisions.ipynb #41c701f1

@@ -16,17 +16,32 @@ from ..data.rows import Label
 from . import english
 from .names import query_words, words_in
 
-# %% ../../nbs/fewshot/descriptions.ipynb #325f2778
+# %% ../../nbs/fewshot/descriptions.ipynb #3db1e8f3
+def _names_a_kind(opening: str, phrase: str) -> bool:
+    "Whether the `phrase` after an `opening` such as 'but not' names texts to leave out."
+    if not (words := re.findall(r"[\w'-]+", phrase.lower())):
+        return False
+    if re.search("except|excluding", opening, re.IGNORECASE):
+        return words[0] not in ("that", "when", "it", "they", "i")
+    if re.match(english.EXCLUDED_KIND, " ".join(words)):
+        return True
+    first = re.split(r",| or | and ", phrase.lower().strip(" .;!?()"))[0].split() or words
+    plain = first[0] not in ENGLISH_STOP_WORDS and not re.fullmatch(english.NOT_A_THING, first[0])
+    return plain and len(first) <= 3 and ENGLISH_STOP_WORDS.isdisjoint(first) and first[-1].endswith("s")
+
+
 def split_exclusions(text: str) -> tuple[str, list[str]]:
     "What `text` says that a class is about, and each thing that it excludes."
     about: list[str] = []
     excluded: list[str] = []
     for sentence in re.split(r"(?<=[.;!?])\s+", text.strip()):
-        kept, *rest = re.split(english.EXCLUSION, sentence, flags=re.IGNORECASE)
-        if not (about or words_in(kept)):
-            kept, rest = sentence, []
+        kept, *rest = re.split(f"({english.EXCLUSION})", sentence, flags=re.IGNORECASE)
+        for opening, phrase in zip(rest[::2], rest[1::2]):
+            if (about or words_in(kept)) and _names_a_kind(opening, phrase):
+                excluded.append(phrase.strip(" .;!?()"))
+            else:
+                kept += opening + phrase
         about += [kept.strip()] if words_in(kept) else []
-        excluded += [own.strip(" .;!?()") for own in rest if words_in(own)]
     return " ".join(about), excluded
 
 # %% ../../nbs/fewshot/descriptions.ipynb #bf791efd

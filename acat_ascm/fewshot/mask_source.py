@@ -40,7 +40,8 @@ class MaskSource(EncoderSource):
         summary_weight: float = 0.0,
     ) -> None:
         blocks = mask_blocks(backbone.width, summary_weight)
-        super().__init__(backbone, blocks, pattern, n_classes, layers, max_length, truncation, flowing=flowing)
+        more = {"flowing": flowing, "summary_weight": summary_weight}
+        super().__init__(backbone, blocks, pattern, n_classes, layers, max_length, truncation, **more)
         self.head = Head(backbone.width, n_classes)
         self.to(backbone.compute.device)
 

@@ -20,7 +20,7 @@ from ..core.backbone import Backbone
 from ..core.classifier import Classifier
 from ..core.messages import listed, say
 from ..core.vocabulary import Vocabulary
-from ..data.rows import copy_numbers
+from ..data.copies import copy_numbers
 from .class_words import connectives, derive_queries, vocabulary_synonyms
 from .evidence import Evidence, gather, stand_in_rows
 from .fusion import fuse
@@ -154,7 +154,7 @@ class Fitted:
 
     trained: Trained
     wording: Wording
-    says: list[tuple[Source, float]]
+    says: Sequence[tuple[Source, float | None]]  # None where there were no texts to measure it on
     rows_cut: int  # how many texts were too long
     held_out: HeldOut | None
     agreement: Agreement | None  # of a small student with the ensemble

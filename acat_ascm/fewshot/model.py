@@ -79,6 +79,9 @@ class Fused(Classifier):
         logits = self.scale(logits) if self.scale else logits
         return self.gate(logits, features[self.arguments["gate"]["source"]]) if self.gate else logits
 
+    def classify(self, states: Tensor) -> Tensor:
+        return self.decide(states.split([source.width for source in self.sources], 1))
+
     def combine(self, per_source: Sequence[Any]) -> Tensor:
         "Logits, from each source's own prompts."
         return self.decide(self.features(per_source))

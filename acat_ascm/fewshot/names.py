@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+from ..core.patterns import parse_pattern
 from ..data.rows import Label
 from . import english
 
@@ -90,17 +91,29 @@ def rating_ranks(classes: Sequence[Label], queries: Sequence[Sequence[str]]) -> 
         keys = keys if opposite and known in (sorted(known), sorted(known)[::-1]) else []
     return [sorted(keys).index(key) for key in keys] if len(set(keys)) == len(classes) > 2 else None
 
-# %% ../../nbs/fewshot/names.ipynb #a776b2b5
-def is_pair(fields: Sequence[str], classes: Sequence[Label]) -> bool:
+# %% ../../nbs/fewshot/names.ipynb #5500c649
+def _pair_in_pattern(pattern: str) -> bool | None:
+    "Whether `pattern` sets two fields against each other, if it says."
+    pieces = parse_pattern(pattern, masks=None).pieces
+    places = [place for place, piece in enumerate(pieces) if piece.kind == "field"]
+    between = " ".join("{mask}" if piece.kind == "mask" else piece.text for piece in pieces[places[0] + 1 : places[-1]])
+    if pieces[places[0]].segment != pieces[places[-1]].segment or re.search(r"\{mask\}\s*,", between):
+        return True
+    return None if words_in(between) or len(places) < 2 else False
+
+
+def is_pair(fields: Sequence[str], classes: Sequence[Label], patterns: Sequence[str] = ()) -> bool:
     "Whether `fields` are two texts to compare."
     if len(fields) != 2:
         return False
-    first, second = (field.lower() for field in fields)
-    known = {first, second} in map(set, english.PAIR_COLUMNS)
-    numbered = len(first) > 1 and first[:-1] == second[:-1]  # sentence1 and sentence2, text_a and text_b
+    if len(said := set(map(_pair_in_pattern, patterns)) - {None}) == 1:
+        return True in said
+    names = " ".join(sorted(re.sub(r"[\W_]", "", field.lower()) for field in fields))
     others = [label for label in classes if not _relation(label)]
     related = len(others) < len(classes) and all(str(label).lower() in english.ANSWERS for label in others)
-    return known or numbered or related
+    topics = all(_own_words(label, False, None) and not _relation(label) for label in classes)
+    known = set(names.split()) in map(set, english.PAIR_COLUMNS) or re.fullmatch(english.NUMBERED_PAIR, names)
+    return bool(related or known or (not topics and re.fullmatch(english.NUMBERED_PARTS, names)))
 
 
 def pair_order(fields: Sequence[str]) -> list[str]:

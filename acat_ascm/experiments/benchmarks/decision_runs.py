@@ -30,7 +30,7 @@ from ..runner.records import fingerprint, recorded
 from ...fewshot.english import NAME_SENTENCES
 from ...fewshot.languages import MANY_CLASS_EMBEDDERS
 from ...fewshot.multilabel import LABEL_SET_PRIORS
-from ...fewshot.other import GATE_PRIORS
+from ...fewshot.other import GATE_PRIORS, GROUP
 
 PRECISION = "int8"  # as in the suite
 
@@ -95,7 +95,7 @@ def _stray_scores(labelled: pd.DataFrame, pool: pd.DataFrame, test: pd.DataFrame
 
 
 def describe_strays(run: StrayRun) -> dict[str, Any]:
-    return _described(run, GATE_PRIORS)
+    return _described(run, GATE_PRIORS) | ({"group": GROUP} if run.examples else {})
 
 
 def run_strays(run: StrayRun, data_dir: str | Path, out: str | Path, command: str, cache: str | Path | None) -> dict:
