@@ -1259,6 +1259,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                           'acat_ascm/experiments/benchmarks/suite_parts.py')},
             'acat_ascm.experiments.benchmarks.suite_rows': { 'acat_ascm.experiments.benchmarks.suite_rows.SuiteRows': ( 'experiments/benchmarks/suite_rows.html#suiterows',
                                                                                                                         'acat_ascm/experiments/benchmarks/suite_rows.py'),
+                                                             'acat_ascm.experiments.benchmarks.suite_rows.SuiteRows.pool_truth': ( 'experiments/benchmarks/suite_rows.html#suiterows.pool_truth',
+                                                                                                                                   'acat_ascm/experiments/benchmarks/suite_rows.py'),
                                                              'acat_ascm.experiments.benchmarks.suite_rows.suite_rows': ( 'experiments/benchmarks/suite_rows.html#suite_rows',
                                                                                                                          'acat_ascm/experiments/benchmarks/suite_rows.py'),
                                                              'acat_ascm.experiments.benchmarks.suite_rows.suite_table': ( 'experiments/benchmarks/suite_rows.html#suite_table',

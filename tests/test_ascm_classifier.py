@@ -118,7 +118,7 @@ def test_other_languages(classes, texts):
         pd.Categorical,
         lambda labels: np.array([{"food": 5, "sport": 1, "weather": 3}[label] for label in labels]),
         lambda labels: [label == "food" for label in labels],
-        lambda labels: [{"food": "None", "sport": "NA", "weather": "null"}[label] for label in labels],
+        lambda labels: [{"food": "None", "sport": "unknown", "weather": "0"}[label] for label in labels],
     ],
 )
 def test_predictions_have_the_type_of_the_labels(make, convert):
@@ -211,7 +211,7 @@ def test_more_classes_cost_no_more_encoder_passes(make, monkeypatch):
     texts, totals = [f"{text} {number}" for number, text in enumerate(POOL)], []
     for n_classes in (4, 100):
         make(patterns=["{mask} : {text}"], settings={"synonym_epochs": 1}).fit(
-            texts[:100], np.arange(100) % n_classes, texts[100:]
+            texts[:200], np.arange(200) % n_classes, texts[200:]
         )
         totals.append(sum(passes))
         passes.clear()

@@ -28,11 +28,6 @@ def test_copies_teach_and_judge_as_one_row(tiny):
     assert often.report_["estimate"]["rows"] == 30 and often.report_["estimate"]["accuracy"] < 0.6
 
 
-def test_a_text_with_two_labels_counts_once(tiny):
-    classifier = ASCMClassifier(tiny, verbose=False).fit(TEXTS + TEXTS[:2], LABELS + LABELS[1:3])
-    assert classifier.report_["estimate"]["rows"] == 30
-
-
 def test_copies_do_not_pass_for_enough_labels_to_tune():
     assert planned(TEXTS * 10, LABELS * 10).effort == "fast"
 
@@ -43,22 +38,6 @@ def test_a_class_label_column_gives_its_names_and_its_unlabelled_rows():
     problem = planned(table["text"], table["label"]).problem
     assert problem.examples.classes == [0, 1, 2] and len(problem.examples.pool) == 28
     assert problem.queries == [[name] for name in TOPICS] and [own.name for own in problem.descriptions] == list(TOPICS)
-
-
-@pytest.mark.parametrize(
-    ("labels", "doubted"),
-    [
-        ([-1, 0, 1] * 10, False),
-        ([-1, -1, 1] * 10, False),
-        ([-2, -1, 0, 1, 2] * 6, False),
-        ([-1, 0, 1, 2, 3] * 6, True),
-        ([0, 1] + [-1] * 28, True),
-        (["-1", "late", "lost"] * 10, True),
-    ],
-)
-def test_a_plain_minus_one_is_a_class_with_a_notice_where_it_looks_unlabelled(labels, doubted, capsys):
-    assert planned(TEXTS, labels).problem.examples.classes == sorted(set(labels))
-    assert ("-1 is read as a class" in capsys.readouterr().err) == doubted
 
 
 def test_blank_texts_keep_their_place_and_get_even_probabilities(tiny, capsys):

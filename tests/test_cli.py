@@ -196,7 +196,7 @@ def test_a_workbook_with_some_labels_is_the_training_set_and_the_pool(run, tiny)
 
 
 def test_past_the_limits(run, no_model, tmp_path):
-    pd.DataFrame({"text": "a", "label": range(1001)}).to_csv("ids.csv", index=False)
+    pd.DataFrame({"text": [f"text {n}" for n in range(1001)], "label": range(1001)}).to_csv("ids.csv", index=False)
     assert "limit is 1,000" in run("train ids.csv --out model", status=2).err
     (tmp_path / "book.csv").write_text("text,label\n" + "a" * 10_000_001 + ",x\nb,y\n")
     assert "limit is 10,000,000" in run("train book.csv --out model", status=2).err

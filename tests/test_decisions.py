@@ -39,7 +39,7 @@ def fit(tiny, X, y, pool=None, **arguments):
 
 @pytest.fixture(scope="module")
 def gated(tiny):
-    (texts, labels, _), pool = known_and_stray(90, 0), plain_texts(90, 1)[0]
+    (texts, labels, _), pool = known_and_stray(180, 0), plain_texts(90, 1)[0]
     return fit(tiny, texts, labels, pool, other="none")
 
 

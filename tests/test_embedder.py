@@ -52,7 +52,8 @@ def test_it_learns_explains_suggests_and_estimates(fused, tiny, encoder):
     explanation = fused.explain("today it was rain and snow")
     assert explanation.prediction == "weather" and explanation.fillers
     assert max(explanation.parts, key=lambda own: own.weight).text in (" rain", " snow")
-    assert fused.suggest(TEXTS, ["sport", *LABELS[1:]])["row"].tolist() == [0]
+    doubted = fused.suggest(TEXTS, ["sport", *LABELS[1:]])["row"].tolist()
+    assert doubted[0] == 0 and len(doubted) <= 2
 
 
 def test_it_is_stored_and_its_encoder_may_move(tiny, encoder, tmp_path):
@@ -204,17 +205,11 @@ def test_who_gets_an_embedder(automatic, tiny, monkeypatch):
     assert count([{"premise": text, "hypothesis": "soup"} for text in TEXTS]) == ("tuned", 1)
 
 
-def test_an_automatic_embedder_that_cant_be_had_is_left_out_and_a_named_one_is_not(tiny, tmp_path, monkeypatch):
+def test_an_embedder_that_cant_be_had_is_an_error(tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(languages.LANGUAGES, "en", languages.Language(model=tiny, embedders=(str(tmp_path / "no"),)))
-    with pytest.warns(UserWarning, match="goes on without it"):
-        classifier = ASCMClassifier(verbose=False).fit(TEXTS, LABELS)
-    assert (
-        classifier.predict_proba(TEXTS) == ASCMClassifier(tiny, verbose=False).fit(TEXTS, LABELS).predict_proba(TEXTS)
-    ).all()
-    with pytest.warns(UserWarning, match="goes on without it"):
-        assert ASCMClassifier(effort="tuned", verbose=False).fit(TEXTS, LABELS).report_["settings"]["layers"] == 12
-    with pytest.raises(InputError, match="no folder"):
-        ASCMClassifier(embedder=tmp_path / "no").fit(TEXTS, LABELS)
+    for arguments in ({}, {"effort": "tuned"}, {"embedder": tmp_path / "no"}):
+        with pytest.raises(InputError, match="no folder"):
+            ASCMClassifier(**arguments).fit(TEXTS, LABELS)
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_an_export_gives_several_labels_a_row(format, precision, backbone, tmp_p
     network, texts = MeanClassifier(backbone, "{text}", 3, 0, 32, "longest", multilabel=True), toy_texts(60)[0]
     network.head[1].bias.data = torch.tensor([3.0, -3.0, 3.0])
     pool, settings = (None, None) if format == "onnx" else (texts, {"min_steps": 30, "micro_batch": None, "rate": 1e-2})
-    about = export_network(network, list("abc"), tmp_path, format, False, pool, None, settings, 0, precision)
+    about = export_network(network, list("abc"), None, tmp_path, format, False, pool, None, settings, 0, precision)
     expected = network.logits(network.prompts([{"text": text} for text in texts])).sigmoid().numpy()
     if format == "onnx":
         exported = Classifier(tmp_path)

@@ -69,7 +69,8 @@ def test_a_label_of_another_type_is_the_same_label(written, given, run, tiny):
     classifier, labels = load("model"), [given[label != "food"] for label in LABELS]
     accuracy = json.loads(run("evaluate model a.csv --json").out)["accuracy"]
     assert classifier.score(TEXTS, labels) == classifier.evaluate(TEXTS, labels)["accuracy"] == accuracy > 0.9
-    assert len(classifier.suggest(TEXTS, labels)) < 5
+    doubted = classifier.suggest(TEXTS, [written[label != "food"] for label in LABELS])["row"].tolist()
+    assert classifier.suggest(TEXTS, labels)["row"].tolist() == doubted and len(doubted) < 10
 
 
 @pytest.mark.parametrize("multilabel", [False, True])

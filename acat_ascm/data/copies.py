@@ -7,6 +7,7 @@ __all__ = ['text_key', 'copy_numbers', 'copy_weights', 'distinct', 'majority_lab
 
 # %% ../../nbs/data/copies.ipynb #025fead0
 import hashlib
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -38,9 +39,10 @@ def copy_weights(rows: Sequence[Row]) -> np.ndarray:
 # %% ../../nbs/data/copies.ipynb #1deca635
 def distinct(rows: Sequence[Row]) -> list[int]:
     "The number of one row for each text. Neither the choice nor the order depends on the order of `rows`."
-    chosen: dict[bytes, int] = {}
+    chosen: dict[tuple[bytes, tuple[str, ...]], int] = {}
     for number, row in enumerate(rows):
-        key = hashlib.blake2b(ascii(text_key(row)).encode(), digest_size=16).digest()
+        words = re.findall(r"\w+", " ".join(text := text_key(row)))
+        key = hashlib.blake2b(ascii(words).encode(), digest_size=16).digest(), text
         if key not in chosen or list(row.values()) > list(rows[chosen[key]].values()):
             chosen[key] = number
     return [chosen[key] for key in sorted(chosen)]

@@ -140,7 +140,7 @@ def write_onnx(network: Classifier, folder: Path, precision: str) -> dict[str, A
         )
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # which has the stack that made it, with this machine's paths
-    program.save(folder / "model.onnx")
+    program.save(folder / "model.onnx", external_data=True)
     (folder / "classifier.py").write_text(script(), encoding="utf-8")
     first, *more = (
         _write_reader(own, folder / name if i else folder) for i, (own, name) in enumerate(zip(parts, names))

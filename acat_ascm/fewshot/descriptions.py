@@ -27,7 +27,8 @@ def _names_a_kind(opening: str, phrase: str) -> bool:
         return True
     first = re.split(r",| or | and ", phrase.lower().strip(" .;!?()"))[0].split() or words
     plain = first[0] not in ENGLISH_STOP_WORDS and not re.fullmatch(english.NOT_A_THING, first[0])
-    return plain and len(first) <= 3 and ENGLISH_STOP_WORDS.isdisjoint(first) and first[-1].endswith("s")
+    things = first[-1].endswith("s") or opening.lower() == "not"
+    return plain and things and len(first) <= 3 and ENGLISH_STOP_WORDS.isdisjoint(first)
 
 
 def split_exclusions(text: str) -> tuple[str, list[str]]:

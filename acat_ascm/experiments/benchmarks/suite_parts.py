@@ -61,7 +61,7 @@ VARIANTS = {
 
 # %% ../../../nbs/experiments/benchmarks/suite_parts.ipynb #73f15cb8
 def _accuracies(rows: SuiteRows, precision: str, cache: str | Path | None) -> dict[str, float]:
-    truth, found, fuse = rows.pool["label"].map(rows.classes.index).to_numpy(), {}, method.fuse
+    truth, found, fuse = rows.pool_truth(), {}, method.fuse
 
     def every_variant(evidence: Sequence[Evidence], settings: FusionSettings, scale: Any, needed: Any) -> Any:
         ranks = scale and scale.ranks.long().tolist()

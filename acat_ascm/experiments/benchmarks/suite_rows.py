@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from ...data.copies import distinct
+from ...data.rows import as_rows
 from ...data.tasks import TASKS
 from .trial_rows import skewed, task_table
 
@@ -53,6 +56,10 @@ class SuiteRows:
     labelled: pd.DataFrame
     pool: pd.DataFrame  # with its labels, which are for scoring alone
     test: pd.DataFrame
+
+    def pool_truth(self) -> np.ndarray:
+        "The number of each text's class, in the order in which a fit takes the pool."
+        return self.pool["label"].map(self.classes.index).to_numpy()[distinct(as_rows(self.pool["text"]))]
 
 
 def suite_rows(task: str, labels: int, seed: int, data_dir: str | Path, skew: float | None = None) -> SuiteRows:

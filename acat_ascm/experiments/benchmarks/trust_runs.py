@@ -131,7 +131,7 @@ def _measure(rows: SuiteRows, precision: str, cache: str | Path | None) -> dict[
     draws: list[dict[str, Any]] = []
 
     def every_draw(evidence: Sequence[Evidence], settings: FusionSettings, scale: Any, needed: Any) -> Any:
-        truth = np.r_[evidence[0].labels, rows.pool["label"].map(rows.classes.index)]
+        truth = np.r_[evidence[0].labels, rows.pool_truth()]
         bench = Bench(evidence, settings, scale and scale.ranks.long().tolist(), truth)
         draws.extend(one_draw(bench, seed) for seed in range(DRAWS))
         return fuse(evidence, settings, scale, needed)
