@@ -82,7 +82,7 @@ def test_the_hubs_layout_gives_the_rows_of_the_official_files(task, record, tmp_
     rows, labels = load_superglue(task, "val", tmp_path)
     on_hub = {name: rows[0][name] if value == "{}" else value for name, value in record.items()}
     hub = {("aps/super_glue", task.lower(), "validation"): datasets.Dataset.from_list([on_hub])}
-    monkeypatch.setattr(datasets, "load_dataset", lambda path, name, split: hub[path, name, split])
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, name, split, revision: hub[path, name, split])
     assert load_superglue(task, "val") == (rows[:1], labels[:1])
 
 
@@ -126,5 +126,5 @@ def test_the_hubs_tables_give_the_publishers_classes(task, split, source, record
     table = datasets.Dataset.from_list(records)
     if task != "ag_news":  # whose labels are plain numbers from 1
         table = table.cast_column("topic" if "topic" in records[0] else "label", datasets.ClassLabel(num_classes=10))
-    monkeypatch.setattr(datasets, "load_dataset", lambda path, split: {source: table}[path, split])
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, split, revision: {source: table}[path, split])
     assert load_task(task, split).to_list() == [expected]

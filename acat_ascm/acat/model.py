@@ -53,9 +53,9 @@ class ACat(Classifier):
         super().__init__(backbone, pattern, layers, max_length, truncation, prompt_encoder=prompt_encoder, **design)
         if not (words := ACat.slot_words(self)):
             raise InputError(f"The pattern {pattern!r} has no words of its own, so aCat has nothing to choose.")
-        self.state, state_width = state, backbone.width * (1 if state == "anchor" else 2)
+        self.state, self.state_width = state, backbone.width * (1 if state == "anchor" else 2)
         self.prompt_encoder = PromptEncoder(len(words), backbone.width, prompt_encoder)
-        self.corrector = Corrector(len(words), state_width, agent_width, agents) if anchors == "learnt" else None
+        self.corrector = Corrector(len(words), self.state_width, agent_width, agents) if anchors == "learnt" else None
         self.register_buffer("fixed", fixed_anchors(words, anchors))
         self.to(backbone.compute.device)
 

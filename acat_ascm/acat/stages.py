@@ -7,6 +7,7 @@ __all__ = ['episodes', 'reward', 'StageTwo', 'stage_rows', 'fit_acat']
 
 # %% ../../nbs/acat/stages.ipynb #b16c9e9c
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from ..core.encoder import infer
 from ..core.patterns import Row
 from ..core.prompts import Prompt
 from ..core.supervised import supervise
+from ..core.training import Checkpoint
 
 # %% ../../nbs/acat/stages.ipynb #6364adee
 def episodes(logits: Tensor, reward: Callable[[Tensor], Tensor], rule: Rule) -> tuple[Tensor, Tensor]:
@@ -92,6 +94,7 @@ def fit_acat(
     settings: Settings,
     rng: np.random.Generator,
     judge: Callable[[], float] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> list[float]:
     "Train `model`, and return the `judge`'s score for each epoch."
     first, second = stage_rows(model, labels, settings, rng)
@@ -104,5 +107,6 @@ def fit_acat(
         prompts, answers = training_set(second)
         stage_two = StageTwo(model, prompts[: len(second)], answers[: len(second)], settings)
         stage_two.visit(settings.head_start if settings.epochs else 0)  # with no epochs, nothing trains
+        checkpoint = checkpoint and replace(checkpoint, parts=[stage_two.optimiser])
     rates = {model.get_submodule("prompt_encoder"): settings.prompt_rate}
-    return supervise(model, *training_set(first), settings, rng, judge, rates, between=stage_two)
+    return supervise(model, *training_set(first), settings, rng, judge, rates, stage_two, checkpoint)

@@ -25,6 +25,7 @@ class PatternLearner:
     def __init__(self, model: Classifier, examples: Examples, settings: ASCMSettings, rng: np.random.Generator) -> None:
         self.model, self.labels, self.settings, self.rng = model, examples.labels, settings, rng
         self.labelled, self.pool = model.prompts(examples.rows), model.prompts(examples.pool)
+        self.losses: list[float] = []  # of each step of the latest lesson
 
     def woken(self) -> Classifier:
         return self.model.to(self.model.backbone.compute.device)
@@ -47,7 +48,7 @@ class PatternLearner:
         if prompts:
             batches, task = shuffled(len(prompts), schedule.batch_size, rng), f"Learning {len(prompts)} texts"
             rates = dict.fromkeys(model.heads(), tuning.head_rate)
-            train(model, loss, batches, schedule, model.backbone.compute, rates, after_step, task)
+            self.losses = train(model, loss, batches, schedule, model.backbone.compute, rates, after_step, task)
         model.cpu()
 
     def pool_logits(self) -> np.ndarray:

@@ -10,6 +10,8 @@ __all__ = ['CENTRING_ROWS', 'FRESH_STEPS', 'Finish', 'Recipe', 'initial_head', '
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +48,7 @@ class Recipe:
     settings: ASCMSettings
     rng: np.random.Generator
     follow: Follow = "release"  # or the paper's text, where the two differ
+    new_head: Callable[[int, int], Any] | None = None  # a head of your own, from the width and the number of classes
 
     @property
     def backbone(self) -> Backbone:
@@ -56,15 +59,15 @@ class Recipe:
         return len(self.examples.classes)
 
     def head(self, scm: bool = True) -> Head:
-        head = Head(self.backbone.width, self.n_classes, scm, batch_norm=self.follow == "paper")
-        return head.to(self.backbone.compute.device)
+        make = self.new_head or partial(Head, scm=scm, batch_norm=self.follow == "paper")
+        return make(self.backbone.width, self.n_classes).to(self.backbone.compute.device)
 
     def model(self, pattern: str) -> ASCM:
         centred = self.settings.synonyms.centred
         model = ASCM(self.backbone, pattern, self.n_classes, **asdict(self.settings.model), centred=centred)
         if model.centre is not None and (rows := (self.examples.rows + self.examples.pool)[:CENTRING_ROWS]):
             model.centre.copy_(torch.from_numpy(model.states(model.prompts(rows)).mean(0)))
-        if self.follow == "paper":
+        if self.follow == "paper" or self.new_head:
             model.head = self.head()
         return model
 

@@ -188,6 +188,9 @@ def _reproduction_flags(reproduce: ArgumentParser) -> None:
     add("--preflight", action="store_true", help="fetch every download, and try each method for a few steps")
     add("--tasks", nargs="+", action="extend", metavar="TASK", help="run only these tasks, such as ag_news or CB")
     add("--seeds", nargs="+", action="extend", type=int, metavar="SEED", help="run only these seeds, of 0, 1 and 2")
+    about = "run only these methods, such as ascm+sl or p-tuning"
+    add("--methods", nargs="+", action="extend", metavar="NAME", help=about)
+    add("--labels", nargs="+", action="extend", type=int, metavar="N", help="run only these numbers of labels")
     add("--follow", choices=["release", "paper"], default="release", help="where ASCM's code and its paper differ")
     add(
         "--precision",

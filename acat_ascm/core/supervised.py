@@ -8,7 +8,8 @@ __all__ = ['Regimen', 'EarlyStopping', 'supervise']
 # %% ../../nbs/core/supervised.ipynb #a642be90
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ from .batching import shuffled
 from .classifier import Classifier
 from .messages import say
 from .prompts import Prompt
-from .training import Schedule, train
+from .training import Checkpoint, Schedule, train
 
 # %% ../../nbs/core/supervised.ipynb #444f38c6
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class EarlyStopping:
             self.best = {name: weight.detach().to("cpu", copy=True) for name, weight in self.model.weights().items()}
         return self.waited >= self.patience
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"scores": self.scores, "best": self.best, "waited": self.waited}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+
 # %% ../../nbs/core/supervised.ipynb #67c690a6
 def supervise(
     model: Classifier,
@@ -68,6 +75,7 @@ def supervise(
     judge: Callable[[], float] | None = None,  # without one, the last weights are kept
     rates: Mapping[nn.Module, float] | None = None,
     between: Callable[[int], None] | None = None,  # runs after each step, given the number done
+    checkpoint: Checkpoint | None = None,
 ) -> list[float]:
     "Train `model`, and return the judge's score for each epoch."
     epoch = math.ceil(len(prompts) / regimen.batch_size)
@@ -86,7 +94,9 @@ def supervise(
         return stopping is not None and (done % epoch == 0 or done == steps) and stopping.should_stop()
 
     batches = shuffled(len(prompts), regimen.batch_size, rng)
-    train(model, loss, batches, schedule, model.backbone.compute, rates, after_step)
+    if checkpoint and stopping:
+        checkpoint = replace(checkpoint, parts=[*checkpoint.parts, stopping])
+    train(model, loss, batches, schedule, model.backbone.compute, rates, after_step, checkpoint=checkpoint)
     if stopping:
         model.load_state_dict(stopping.best, strict=False)
     return stopping.scores if stopping else []

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['VERSION', 'REVISIONS', 'PRESETS', 'WITHOUT_SYNONYMS', 'followed', 'request_settings', 'describe_ascm', 'ascm_data',
-           'run_ascm']
+           'start_key', 'run_ascm']
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #181fd079
 from collections.abc import Callable, Sequence
@@ -30,12 +30,12 @@ from ...core.backbone import Backbone
 from ...core.classifier import Classifier
 from ...core.device import Compute, choose_compute
 from ...core.messages import InputError, listed
-from ...core.patterns import Row
+from ...core.patterns import Row, parse_pattern
 from ...core.settings import flat, override
 from ...core.training import seeded
 from ...core.vocabulary import Vocabulary
 from ...data.rows import Examples
-from ...data.tasks import MNLI_SYNONYMS, TASKS, VERBALIZERS
+from .one_lesson import run_one_lesson
 from acat_ascm.experiments.papers.protocol import (
     TRAINED,
     Exam,
@@ -45,9 +45,10 @@ from acat_ascm.experiments.papers.protocol import (
     synonym_source,
 )
 from .smoke import materials
-from .variants import VARIANTS, run_variant
+from .variants import RANKED, SHARE_A_START, VARIANTS, run_variant
 from .words import word_map
 from ..runner.gpu import within_memory, without_cudnn_attention
+from ..runner.ideas import describe_ideas, load_idea
 from ..runner.journal import Journal, once, until_finished
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
 
@@ -55,7 +56,7 @@ from ..runner.records import fingerprint, notebook_command, recorded, run_key
 VERSION = 1
 REVISIONS = {"uda": 1, "ascm+sl": 1}
 PRESETS: dict[str, ASCMSettings | Budget] = {
-    **dict.fromkeys((*VARIANTS, "synonyms"), PUBLISHED),
+    **dict.fromkeys((*VARIANTS, "synonyms", "teachers"), PUBLISHED),
     **{"supervised": Budget(), "unsupervised": Budget(layers=0), "pet": Pet(rounds=0), "ipet": Pet()},
     **{"uda": Uda(), "mixtext": MixText()},
 }
@@ -67,9 +68,17 @@ def followed(request: Request) -> Follow:
 
 
 def request_settings(request: Request) -> ASCMSettings | Budget:
-    if request.task not in TASKS or request.method not in PRESETS:
-        asked = f"{request.task!r} and {request.method!r}"
-        raise InputError(f"The tasks are {listed(TASKS)} and the methods {listed(PRESETS, 20)}, not {asked}.")
+    if request.method not in PRESETS:
+        raise InputError(f"The method {request.method!r} is not one of {listed(PRESETS, 20)}.")
+    with_head = ("ascm", "no-si", *SHARE_A_START, "oracle", "teachers")
+    for role, methods in (("ranker", RANKED), ("head", with_head)):
+        if getattr(request, role) and request.method not in methods:
+            raise InputError(f"The method {request.method!r} has no {role} to replace: only {listed(methods)} have.")
+    fields = {field for pattern in request.wording.patterns for field in parse_pattern(pattern).fields}
+    if odd := [
+        field for pattern in request.patterns or () for field in parse_pattern(pattern).fields if field not in fields
+    ]:
+        raise InputError(f"A pattern has the field {odd[0]!r}, and the task's are {listed(sorted(fields))}.")
     if request.n_labelled < (request.method not in ("synonyms", "unsupervised", "ipet")):
         raise InputError(f"The method {request.method!r} can't run with {request.n_labelled} labels.")
     if request.follow not in get_args(Follow):
@@ -82,15 +91,16 @@ def request_settings(request: Request) -> ASCMSettings | Budget:
 
 def describe_ascm(request: Request) -> dict[str, Any]:
     "What decides a run, apart from its data."
-    settings, task = flat(request_settings(request)), TASKS[request.task]
-    manual = MNLI_SYNONYMS if request.task == "mnli" else None
-    wording = fingerprint([task.classes, task.patterns, VERBALIZERS[request.task], manual])
+    settings, wording = flat(request_settings(request)), fingerprint(request.wording)
     sources = [] if request.method in WITHOUT_SYNONYMS else list(request.synonyms)
     version = VERSION + REVISIONS.get(request.method, 0)
     version += request.seed != 0 and any(
         own in TRAINED for own in sources
     )  # so that no record with differently seeded vectors matches
-    asked = asdict(request) | {"synonyms": sources, "follow": followed(request)}
+    asked = {name: value for name, value in asdict(request).items() if name not in ("patterns", "ranker", "head")}
+    asked |= {"task": Path(request.task).name, "synonyms": sources, "follow": followed(request)}
+    asked |= {"patterns": list(request.patterns)} if request.patterns else {}
+    asked |= describe_ideas({"ranker": request.ranker, "head": request.head})
     return {"kind": "ascm", **asked, "settings": settings, "wording": wording, "version": version}
 
 
@@ -100,14 +110,14 @@ def ascm_data(request: Request, data_dir: str | Path | None) -> str:
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #b418a7f8
 def _synonyms(request: Request, settings: ASCMSettings, data_dir: str | Path | None, work: Path | None) -> Words:
-    queries, own = [[word] for word in TASKS[request.task].classes.values()], settings.synonyms
+    queries, own = [[word] for word in request.wording.classes.values()], settings.synonyms
     if request.method in WITHOUT_SYNONYMS:
         return queries
 
     def words_from(source: str) -> Words:
         data = data_fingerprint(replace(request, synonyms=[source]), data_dir)
-        key = fingerprint([source, data, queries, MNLI_SYNONYMS, own.n_synonyms, own.min_similarity, VERSION])
-        path = work and work / "synonyms" / f"{request.task}-{key}.pt"
+        key = fingerprint([source, data, queries, request.wording.manual, own.n_synonyms, own.min_similarity, VERSION])
+        path = work and work / "synonyms" / f"{Path(request.task).stem}-{key}.pt"
         return once(path, lambda: find_synonyms(queries, [synonym_source(source, request, data_dir)], own))
 
     return find_synonyms(queries, [words_from(source) for source in request.synonyms], own)
@@ -125,7 +135,7 @@ def _shared_paraphrases(seed: int, work: Path | None) -> Paraphraser:
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #bbf8754e
 def _pairs(request: Request) -> list[Pair]:
-    return [(pattern, words) for words in VERBALIZERS[request.task] for pattern in request.patterns]
+    return [(pattern, words) for words in request.wording.verbalizers for pattern in request.chosen_patterns]
 
 
 def _comparison(
@@ -150,9 +160,18 @@ def _comparison(
     return [fine_tune(backbone, examples, settings, rng)]
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #86db102e
-def _variant(request: Request, recipe: Recipe, exam: Exam, journal: Journal) -> dict[str, Any]:
-    if request.method != "synonyms":
-        return run_variant(request.method, recipe, _pairs(request), exam, journal)
+def start_key(run: dict[str, Any]) -> str | None:
+    "The same for the runs that begin with the same fine-tuned models, if `run` is one of several such."
+    ignored = ("method", "version", "data", "ranker", "ranker_source")
+    return run_key(run, *ignored) if run["method"] in SHARE_A_START else None
+
+
+def _variant(request: Request, recipe: Recipe, exam: Exam, journal: Journal, start: Journal | None) -> dict[str, Any]:
+    ranker, real = load_idea(request.ranker) if request.ranker else None, request.model is not None
+    if request.method == "teachers":
+        return run_one_lesson(recipe, exam, journal, ranker)
+    if request.method != "synonyms":  # a tiny model often collapses, and a smoke run must still try every step
+        return run_variant(request.method, recipe, _pairs(request), exam, journal, start, ranker, real)
     words = synonym_embeddings(recipe.vocabulary, recipe.synonyms, recipe.settings.synonyms.subwords)
     return word_map(initial_head(recipe), *words, request.seed) | {"synonyms": [own[:5] for own in recipe.synonyms]}
 
@@ -167,10 +186,12 @@ def run_ascm(
 ) -> dict[str, Any]:
     "The record of one run."
     run, settings = describe_ascm(request) | {"data": ascm_data(request, data_dir)}, request_settings(request)
-    name = f"{request.task}-{request.method}-{request.n_labelled}-seed{request.seed}"
+    name = f"{Path(request.task).stem}-{request.method}-{request.n_labelled}-seed{request.seed}"
     compute, whole = choose_compute(precision=precision), flat(settings)["batch_size"]
     shared = Path(work) if work else None
     folder = shared and shared / "journals" / f"{name}-{run_key(run)}-{compute.precision}"
+    start = shared and (key := start_key(run)) and shared / "starts" / f"{key}-{run['data']}-{compute.precision}"
+    head = load_idea(request.head) if request.head else None
 
     def attempt(micro_batch: int) -> dict[str, Any]:
         examples, exam = protocol_rows(request, data_dir)
@@ -180,18 +201,22 @@ def run_ascm(
             journal = Journal(folder, rng)
             if isinstance(sized, ASCMSettings):
                 synonyms = _synonyms(request, sized, data_dir, shared)
-                recipe = Recipe(Vocabulary(backbone), examples, request.patterns, synonyms, sized, rng, request.follow)
-                results = _variant(request, recipe, exam, journal)
+                recipe = Recipe(
+                    Vocabulary(backbone), examples, request.chosen_patterns, synonyms, sized, rng, request.follow, head
+                )
+                results = _variant(request, recipe, exam, journal, Journal(start, rng) if start else None)
             else:
                 results = exam.results(_comparison(request, backbone, examples, sized, journal, shared))
         rows = {"labelled": len(examples.rows), "pool": len(examples.pool), "scored": len(exam.sets["accuracy"][0])}
         return results | {"rows": rows, "revision": backbone.identity.revision, "micro_batch": micro_batch}
 
     def measure() -> dict[str, Any]:
-        with until_finished(folder), without_cudnn_attention():
+        with without_cudnn_attention():
             if run["follow"] == "paper":
                 return attempt(whole)
             return within_memory(attempt, flat(settings)["micro_batch"] or whole)
 
-    asked = {key: run[key] for key in asdict(request)} | {"precision": compute.precision}
-    return recorded(out, name, run, notebook_command("run_ascm", asked), measure, precision)
+    asked = {key: run[key] for key in asdict(request) if key in run} | {"precision": compute.precision}
+    with until_finished(folder):
+        spare = shared and shared / "records" / compute.precision
+        return recorded(out, name, run, notebook_command("run_ascm", asked), measure, precision, spare)

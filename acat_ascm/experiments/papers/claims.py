@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .bootstrap import standard_error
+from .bootstrap import margin
 from .layouts import NAMES, REPORTS, Cell
 from .results import Results
 from ..runner.predictions import row_scores
@@ -76,18 +76,16 @@ def run_pairs(results: Results, claim: Claim) -> list[RunPair]:
 LEAST_PAIRS, NOT_TESTED, INCONCLUSIVE = 3, "not tested", "inconclusive"
 
 
-def verdict(differences: Sequence[float], error: float | None = None) -> dict[str, str]:
-    "From the pairs' gains and the standard `error` of their mean, which by default allows for the seeds alone."
+def verdict(differences: Sequence[float], half: float | None = None) -> dict[str, str]:
+    "From the pairs' gains and `half` the interval's width, which by default allows for the seeds alone."
     pairs = {"pairs": str(len(differences))}
     if len(differences) < LEAST_PAIRS:
         return pairs | {"mean gain": "", "90% interval": "", "verdict": NOT_TESTED}
-    error = stats.sem(differences) if error is None else error
-    mean, margin = np.mean(differences), stats.t.ppf(0.95, len(differences) - 1) * error
-    figures = {"mean gain": f"{mean:+.1f}", "90% interval": f"{mean - margin:+.1f} to {mean + margin:+.1f}"}
+    mean = np.mean(differences)
+    half = stats.t.ppf(0.95, len(differences) - 1) * stats.sem(differences) if half is None else half
+    figures = {"mean gain": f"{mean:+.1f}", "90% interval": f"{mean - half:+.1f} to {mean + half:+.1f}"}
     return (
-        pairs
-        | figures
-        | {"verdict": "supported" if mean > margin else "contradicted" if mean < -margin else INCONCLUSIVE}
+        pairs | figures | {"verdict": "supported" if mean > half else "contradicted" if mean < -half else INCONCLUSIVE}
     )
 
 # %% ../../../nbs/experiments/papers/claims.ipynb #bfdf9054
@@ -96,8 +94,8 @@ def judge(pairs: Sequence[RunPair]) -> dict[str, str]:
     for pair in sound:
         better, worse = pair.predictions
         tables[pair.task, better["labels"]].append(100 * (row_scores(better) - row_scores(worse)))
-    error = standard_error([np.array(own) for own in tables.values()]) if len(sound) >= LEAST_PAIRS else None
-    found = verdict([pair.gain for pair in sound], error)
+    half = margin([np.array(own) for own in tables.values()]) if len(sound) >= LEAST_PAIRS else None
+    found = verdict([pair.gain for pair in sound], half)
     if len(sound) < len(pairs):
         found["pairs"] = f"{len(sound)} of {len(pairs)}"
     if len(sound) < LEAST_PAIRS <= len(pairs):

@@ -14,6 +14,7 @@ from typing import Any
 from ...ascm.settings import Follow
 from ...core.messages import InputError, listed
 from .layouts import REPORTS, cells
+from .protocol import forget_tables
 from .scales import SCALES, Run, record_key
 from ..runner.records import read_record, read_records
 
@@ -34,23 +35,31 @@ def grid(reports: Sequence[str], scale: str, follow: Follow = "release") -> list
     wanted = dict.fromkeys(cell for report in reports for cell in cells(report))
     runs = {str(run): run for cell in wanted for run in SCALES[scale].runs(cell, follow)}
     ranked = [str(run) for cell in SCALES[scale].seeds or wanted for run in SCALES[scale].runs(cell, follow)]
-    return sorted(
-        (runs[name] for name in dict.fromkeys(ranked) if name in runs), key=lambda run: run.parameters["seed"]
-    )
+    groups = defaultdict(list)
+    for run in (runs[name] for name in dict.fromkeys(ranked) if name in runs):
+        groups[run.start() or str(run)].append(run)
+    return sorted((run for group in groups.values() for run in group), key=lambda run: run.parameters["seed"])
 
 # %% ../../../nbs/experiments/papers/grid.ipynb #59707181
-def part(runs: Sequence[Run], tasks: Sequence[str] | None, seeds: Sequence[int] | None) -> list[Run]:
-    "Those of `runs` with one of these tasks and seeds. None stands for all."
+def part(
+    runs: Sequence[Run],
+    tasks: Sequence[str] | None,
+    seeds: Sequence[int] | None,
+    methods: Sequence[str] | None = None,
+    labels: Sequence[int] | None = None,
+) -> list[Run]:
+    "Those of `runs` with one of these tasks, seeds, methods and numbers of labels. None stands for all."
 
     def spelt(value: object) -> str:
         return str(value).lower().replace("-", "_")
 
-    for name, wanted in (("task", tasks), ("seed", seeds)):
-        known = {spelt(run.parameters[name]): run.parameters[name] for run in runs}
-        if unknown := [own for own in wanted or () if spelt(own) not in known]:
+    for name, wanted in (("task", tasks), ("seed", seeds), ("method", methods), ("n_labelled", labels)):
+        known = {spelt(run.parameters[name]): run.parameters[name] for run in runs if name in run.parameters}
+        if unknown := [value for value in wanted or () if spelt(value) not in known]:
             there = f"they have {listed(known.values(), 20)}" if known else "those reports need none"
-            raise InputError(f"None of the chosen runs has the {name} {unknown[0]!r}: {there}.")
-        runs = [run for run in runs if not wanted or spelt(run.parameters[name]) in map(spelt, wanted)]
+            what = name.replace("n_labelled", "number of labels")
+            raise InputError(f"None of the chosen runs has the {what} {unknown[0]!r}: {there}.")
+        runs = [run for run in runs if not wanted or spelt(run.parameters.get(name)) in map(spelt, wanted)]
     return list(runs)
 
 # %% ../../../nbs/experiments/papers/grid.ipynb #da6987ac
@@ -73,11 +82,13 @@ def survey(
         current = [path for path, record in own.items() if record["run"].get("data") == fingerprints[reads]]
         misplaced += [path for path in own if (path in current) != (path.parent == folder)]
         missing += [run] * (not any(counts(own[path]) and not own[path].get("partial") for path in current))
+    forget_tables()
     return missing, misplaced
 
 # %% ../../../nbs/experiments/papers/grid.ipynb #01c715a2
 def usual_precision(folder: Path) -> str | None:
-    found = Counter(own["hardware"]["precision"] for own in read_records(folder) if "predictions" in own["results"])
+    records = read_records(folder) if folder.is_dir() else []
+    found = Counter(own["hardware"]["precision"] for own in records if "predictions" in own["results"])
     return found.most_common(1)[0][0] if found else None
 
 

@@ -19,7 +19,7 @@ class Cell:
     "What is to be measured."
 
     method: str
-    variant: tuple[str, ...] = ()  # ASCM's source of synonyms, or aCat's agents, state and "repaired"
+    variant: tuple[str, ...] = ()  # ASCM's synonyms or "centred"; aCat's agents and state; "repaired"; "oracle"
     task: str = ""
     labels: int | None = None  # None is SuperGLUE's whole training set
     base: bool = False  # on roberta-base at every scale
@@ -89,7 +89,10 @@ def _states(agents: str, group: str) -> Table:
 # %% ../../../nbs/experiments/papers/layouts.ipynb #25a791de
 OTHERS = ("yahoo_answers", "yelp_review_full", "mnli")
 _SEMI = {"UDA": "uda", "MixText": "mixtext", "iPET": "ipet", "ASCM+SL": "ascm+sl"}
-_ABLATED = {"verbalizer": Cell("baseline"), "without SI": Cell("no-si"), "without SCM": Cell("no-scm"), "ASCM": HEAD}
+_ABLATED = {"verbalizer": Cell("baseline"), "without SI": Cell("no-si"), "without SCM": Cell("no-scm")}
+_ABLATED |= {"without SCM or SI": Cell("no-scm-no-si"), "ASCM": HEAD, "ASCM, centred": Cell("ascm", ("centred",))}
+_BLIND = {"P-tuning": Cell("p-tuning"), "aCat": ACAT["aCat, single agent"]}
+_ORACLE = {f"{row}, oracle": replace(cell, variant=(*cell.variant, "oracle")) for row, cell in _BLIND.items()}
 _SOURCES = {"without SI": Cell("no-si"), "skip-gram": Cell("ascm", ("skip-gram",)), "CBOW": Cell("ascm", ("cbow",))}
 _SOURCES |= {"word2vec": HEAD} | {how: Cell("ascm", (how,)) for how in ("union", "intersection")}
 _FIXED = {"fine-tuning": "fine-tuning", "no anchors": "no-anchors", "P-tuning": "p-tuning"}
@@ -119,6 +122,7 @@ REPORTS: dict[str, Table] = {
     "acat_table_b2": {},
     "acat_table_b3": _states("single", "single agent") | _states("multi", "multi-agent"),
     "acat_figure_1": {},
+    "acat_oracle": _acat(_BLIND | _ORACLE),
     "claims": {},
 }
 

@@ -14,13 +14,13 @@ from typing import Any
 from ...acat.settings import REPAIRS
 from ...ascm.settings import Follow
 from ...core.settings import flat
-from .ascm import PRESETS, ascm_data, describe_ascm, followed
+from .ascm import PRESETS, ascm_data, describe_ascm, followed, start_key
 from .layouts import FEW, NAMES, Cell
 from .protocol import Request
 from .superglue import PROMPTED, TABLE_B2, describe_superglue, superglue_data
 from ..runner.records import fingerprint, run_key
 
-# %% ../../../nbs/experiments/papers/scales.ipynb #848bfd51
+# %% ../../../nbs/experiments/papers/scales.ipynb #eacd1a2f
 def corrector_design(changes: Mapping[str, Any]) -> list[str]:
     "Words for how a run's corrector differs from the paper's single agent."
     design = [changes[name] for name in ("agents", "state") if name in changes]
@@ -37,18 +37,33 @@ class Run:
     def __str__(self) -> str:
         given = self.parameters
         if self.notebook == "run_acat":
-            parts = [*corrector_design(given["changes"]), f"pattern{given['pattern']}"]
+            parts = [
+                *corrector_design(given["changes"]),
+                "oracle" * given.get("oracle", False),
+                f"pattern{given['pattern']}",
+            ]
         else:
             sources = given["changes"].get("combine") or given["synonyms"][0].replace("word2vec", "")
             parts = [sources, given["n_labelled"], (given["model"] or "").rpartition("/")[2]]
+            parts += ["centred"] * given["changes"].get("centred", False)
             parts += ["as-printed"] * (given.get("follow") == "paper")
         return "-".join(str(p) for p in (given["task"], given["method"], *parts, f"seed{given['seed']}") if p != "")
 
+    def describe(self) -> dict[str, Any]:
+        if self.notebook == "run_acat":
+            return describe_superglue(**self.parameters)
+        return describe_ascm(Request(**self.parameters))
+
+    def settings(self) -> dict[str, Any]:
+        return self.describe()["settings"]
+
     def key(self) -> str:
         "The same for every record of this run with today's settings, whatever its data."
-        if self.notebook == "run_acat":
-            return run_key(describe_superglue(**self.parameters))
-        return run_key(describe_ascm(Request(**self.parameters)))
+        return run_key(self.describe())
+
+    def start(self) -> str | None:
+        "The same for runs that share their first fine-tuning."
+        return start_key(self.describe()) if self.notebook == "run_ascm" else None
 
     def on_all_rows(self) -> "Run":
         "The same run, but with no rows set aside to match aCat's."
@@ -91,16 +106,18 @@ class Scale:
     vectors: tuple[str, ...] = ("word2vec", "glove", "fasttext")  # for a union or an intersection
     glue: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # changes for each SuperGLUE task
     patterns: tuple[int, ...] = (1, 2)  # aCat's
+    rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # for a method, in place of the budget's
 
     def changes(self, method: str) -> dict[str, Any]:
         known = flat(PRESETS[method]) if method in PRESETS else {}
-        return {name: value for name, value in self.budget.items() if name in known}
+        return {name: value for name, value in self.budget.items() if name in known} | dict(self.rates.get(method, {}))
 
     def runs(self, cell: Cell, follow: Follow = "release") -> list[Run]:
         if self.models["base"] == self.models["large"]:
             cell = replace(cell, base=False)
         distilled = replace(cell, method="ascm+pet")
-        if cell.method == "ascm" and not cell.variant and (self.seeds is None or distilled in self.seeds):
+        alike = cell.method == "ascm" and not cell.variant and self.changes("ascm") == self.changes("ascm+pet")
+        if alike and (self.seeds is None or distilled in self.seeds):
             cell = distilled  # which measures the same models on its way
         once = cell.method in ("synonyms", "unsupervised")
         seeds = range((1 if once else 3) if self.seeds is None else self.seeds.get(cell, 0))
@@ -109,8 +126,15 @@ class Scale:
             return [self._acat(cell, pattern, seed) for seed in seeds for pattern in patterns]
         return [self._ascm(cell, cell.labels, seed, follow) for seed in seeds]
 
+    def parameters(self, method: str, task: str, labels: int, seed: int, **given: Any) -> dict[str, Any]:
+        "For `run_ascm`: a run at this scale, but for the `given` parameters, whose `changes` add to the scale's."
+        usual = self._ascm(Cell(method, task=task, labels=labels), labels, seed, "release").parameters
+        return usual | given | {"changes": usual["changes"] | given.get("changes", {})}
+
     def _ascm(self, cell: Cell, labels: int, seed: int, follow: Follow) -> Run:
         sources, changes = list(cell.variant or ["word2vec"]), self.changes(cell.method)
+        if cell.variant == ("centred",):
+            sources, changes = ["word2vec"], changes | {"centred": True}
         if cell.variant in (("union",), ("intersection",)):
             sources, changes = list(self.vectors), changes | {"combine": cell.variant[0]}
         if cell.method == "pet":
@@ -120,14 +144,19 @@ class Scale:
         return Run("run_ascm", asdict(request) | dict(self.rows) | {"follow": followed(request)})
 
     def _acat(self, cell: Cell, pattern: int, seed: int) -> Run:
-        design = dict(zip(("agents", "state"), cell.variant))
+        oracle, design = (
+            "oracle" in cell.variant,
+            dict(zip(("agents", "state"), cell.variant[:2] * (cell.method == "acat"))),
+        )
         changes: dict[str, Any] = {name: own for name, own in design.items() if own not in ("single", "mask+anchor")}
         changes |= {k: v for k, v in self.glue.get(cell.task, {}).items() if k == "epochs" or cell.method == "acat"}
         if "repaired" in cell.variant:
             changes |= REPAIRS
-        if cell.method != "acat":
+        if cell.method != "acat" and not oracle:
             changes["set_aside"] = TABLE_B2[cell.task].agent_batches * TABLE_B2[cell.task].batch_size
-        parameters = {"task": cell.task, "method": cell.method, "pattern": pattern, "seed": seed}
+        parameters = {"task": cell.task, "method": cell.method, "pattern": pattern, "seed": seed} | (
+            {"oracle": True} if oracle else {}
+        )
         return Run("run_acat", parameters | {"model": self.models["bert"], "changes": changes})
 
 # %% ../../../nbs/experiments/papers/scales.ipynb #dca5f8b6
@@ -139,7 +168,7 @@ def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell
 
 _ALL, _ACAT = " ".join(NAMES), "acat:single:mask+anchor"
 _COMPARED, _SOURCES = "supervised pet ipet uda mixtext", "ascm:cbow ascm:skip-gram ascm:union ascm:intersection"
-_HEADS, _OTHERS = "ascm no-si baseline no-scm", "yelp_review_full yahoo_answers mnli"
+_HEADS, _OTHERS = "ascm ascm:centred no-si baseline no-scm no-scm-no-si", "yelp_review_full yahoo_answers mnli"
 _DESIGNS = "acat:multi:mask+anchor acat:single:anchor acat:single:cls+anchor"
 _REPAIRED = "acat:multi:mask+anchor:repaired"
 SMOKE_CELLS = {
@@ -149,15 +178,18 @@ SMOKE_CELLS = {
     **_each("unsupervised ipet", "ag_news", 0, 1),
     **_each("ascm:manual", "mnli", 10, 1),
     **_each(f"{_ACAT} p-tuning random-anchors no-anchors fine-tuning p-tuning-v2 {_DESIGNS}", "CB", None, 1),
-    **_each(_REPAIRED, "CB", None, 1),
+    **_each("ascm:centred no-scm-no-si", "ag_news", 10, 1),
+    **_each(f"{_REPAIRED} {_ACAT}:oracle p-tuning:oracle", "CB", None, 1),
 }
 CPU_CELLS = {
     **_each("synonyms", _ALL, 0, 1),
-    **_each("ascm+pet no-si baseline no-scm ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
+    **_each(f"{_HEADS} ascm+pet ascm+sl ascm+ipet oracle", "ag_news", 10, 3),
     **_each(f"{_HEADS} ascm+sl supervised", _OTHERS, 10, 1),
     **_each(f"{_HEADS} supervised", _ALL, 50, 1),
     **_each(f"{_ACAT} {_REPAIRED} p-tuning random-anchors", "CB", None, 3),
-    **_each(_ACAT, "COPA", None, 2),
+    **_each(f"{_ACAT} p-tuning fine-tuning", "COPA WSC", None, 3),
+    **_each(f"{_ACAT} p-tuning fine-tuning", "WiC RTE", None, 1),
+    **_each(f"{_ACAT}:oracle p-tuning:oracle", "CB", None, 1),
     **_each("unsupervised", _ALL, 0, 1),
     **_each(f"{_SOURCES} supervised pet", "ag_news", 10, 3),
     **_each(_HEADS, _ALL, 100, 1),
@@ -194,6 +226,7 @@ SCALES = {
         vectors=("word2vec", "glove"),
         glue={"CB": {"epochs": 10, "period": 4}, "COPA": {"epochs": 5, "repeats": 1}},
         patterns=(1,),
+        rates={"ascm": {"head_rate": 1e-5}},
     ),
     "paper": Scale({"large": LARGE, "base": BASE, "bert": BERT}),
 }

@@ -26,7 +26,7 @@ from ...core.patterns import Row
 @torch.no_grad()
 def rightly_classified(head: Head, embeddings: Tensor, classes: Tensor) -> np.ndarray:
     "`[words]`."
-    return (head(embeddings.to(head.sc.weight.device)).argmax(1).cpu() == classes.cpu()).numpy()
+    return (head(embeddings.to(next(head.parameters()).device)).argmax(1).cpu() == classes.cpu()).numpy()
 
 # %% ../../../nbs/experiments/papers/words.ipynb #c661f3a2
 def predicted_words(model: ASCM, rows: Sequence[Row], labels: Sequence[int]) -> Counter[tuple[int, str]]:

@@ -49,10 +49,11 @@ class Journal:
             return work()
         self.count += 1
         path, weights = self.folder / f"step-{self.count}.pt", self.folder / f"weights-{self.count}.pt"
-        resumed = path.exists()
+        resumed = True
 
         def entry() -> dict[str, Any]:
-            result = work()
+            nonlocal resumed
+            resumed, result = False, work()
             if trains is not None:  # before the entry, whose file marks the step as finished
                 _save({name: own.detach() for name, own in trains.weights().items()}, weights)
             return {"result": result, "generators": self._generators()}

@@ -16,7 +16,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -62,10 +62,11 @@ def hardware(precision: str = "auto") -> dict[str, Any]:
 
 
 def commit() -> str | None:
-    "The commit of the clone that this package runs from."
+    "The commit of the clone that this package runs from, or that pip installed it from."
     root = Path(str(files("acat_ascm"))).parent
     if not ((root / ".git").exists() and shutil.which("git")):
-        return None
+        origin = json.loads(distribution("acat-ascm").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
 
     def git(*arguments: str) -> str:
         return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout.strip()
@@ -86,24 +87,28 @@ def recorded(
     command: str,
     measure: Callable[[], dict],
     precision: str = "auto",
+    spare: Path | None = None,
 ) -> dict:
     "The record of `run` in `folder`. Without a whole one, call `measure`, which works in `precision`, and write it."
     key = run_key(run)
     named = (path for path in Path(folder).glob("*.json") if path.name.startswith(name))  # format 1 had other keys
     path = next((own for own in named if run_key(read_record(own)["run"]) == key), Path(folder) / f"{name}-{key}.json")
     if not path.exists() or read_record(path).get("partial"):
-        start, code = time.perf_counter(), commit()
-        results = measure()
-        record = {
-            "format": FORMAT,
-            "run": run,
-            "command": command,
-            "commit": code,
-            "versions": {package: version(package) for package in ("acat-ascm", "torch", "transformers")},
-            "hardware": hardware(precision),
-            "seconds": round(time.perf_counter() - start, 1),
-            "results": results,
-        }
+        if spare:
+            record = recorded(spare, name, run, command, measure, precision)
+        else:
+            start, code = time.perf_counter(), commit()
+            results = measure()
+            record = {
+                "format": FORMAT,
+                "run": run,
+                "command": command,
+                "commit": code,
+                "versions": {package: version(package) for package in ("acat-ascm", "torch", "transformers")},
+                "hardware": hardware(precision),
+                "seconds": round(time.perf_counter() - start, 1),
+                "results": results,
+            }
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, json.dumps(record, indent=1).encode() + b"\n")
     return read_record(path)
@@ -117,4 +122,6 @@ def read_record(path: Path) -> dict:
 
 def read_records(folder: str | Path) -> list[dict]:
     "Every record in `folder`."
+    if not Path(folder).is_dir():
+        raise InputError(f"There is no folder {folder} to read records from.")
     return [read_record(path) for path in sorted(Path(folder).glob("*.json"))]

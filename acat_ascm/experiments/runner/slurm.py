@@ -6,11 +6,16 @@
 __all__ = ['Replacing', 'slurm_workers']
 
 # %% ../../../nbs/experiments/runner/slurm.ipynb #050cd6f4
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
-from distributed import Adaptive
+import dask
+from distributed import Adaptive, Security
 
 from ...core.messages import InputError
 
@@ -22,6 +27,26 @@ class Replacing(Adaptive):
     def plan(self) -> set:
         return self.requested
 
+# %% ../../../nbs/experiments/runner/slurm.ipynb #f4f8ce7d
+@contextmanager
+def _private_key() -> Iterator[Security]:
+    made = Security.temporary()
+    with TemporaryDirectory(prefix=".dask-key-", dir=Path.cwd()) as folder:
+        (certificate := Path(folder) / "certificate.pem").write_text(made.tls_ca_file)
+        (key := Path(folder) / "key.pem").write_text(made.tls_client_key)
+        files = {"ca-file": str(certificate)}
+        for role in ("client", "scheduler", "worker"):
+            files |= {f"{role}.cert": str(certificate), f"{role}.key": str(key)}
+        variables = {
+            f"DASK_DISTRIBUTED__COMM__TLS__{name.upper().replace('.', '__').replace('-', '_')}": path
+            for name, path in files.items()
+        }
+        with (
+            dask.config.set({f"distributed.comm.tls.{name}": path for name, path in files.items()}),
+            patch.dict(os.environ, variables),
+        ):
+            yield Security(require_encryption=True)
+
 # %% ../../../nbs/experiments/runner/slurm.ipynb #7d5cad6b
 @contextmanager
 def slurm_workers(jobs: int, hours: float, **options: Any) -> Iterator[str]:
@@ -30,16 +55,20 @@ def slurm_workers(jobs: int, hours: float, **options: Any) -> Iterator[str]:
         from dask_jobqueue import SLURMCluster
     except ImportError as error:
         raise InputError('This needs the extra named slurm: in a clone, run pip install ".[slurm]".') from error
-    seconds = round(3600 * hours)
+    seconds, local = round(3600 * hours), "127.0.0.1:0"
     usual = {"job_cpu": 8, "memory": "64GB", "job_extra_directives": ["--gres=gpu:1"]}
     limits = {
         "walltime": f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}",
+        "scheduler_options": {"dashboard_address": local, **options.pop("scheduler_options", {})},
         "worker_extra_args": [
             *("--lifetime", f"{0.94 * seconds:.1f}s", "--lifetime-stagger", f"{0.04 * seconds:.1f}s"),
-            *options.pop("worker_extra_args", ()),
+            *("--dashboard-address", local, *options.pop("worker_extra_args", ())),
         ],
     }
-    with SLURMCluster(cores=1, processes=1, **usual | options | limits) as cluster:
+    with (
+        _private_key() as key,
+        SLURMCluster(cores=1, processes=1, **usual | {"security": key} | options | limits) as cluster,
+    ):
         # Dask guesses that a run takes half a second. With so short a target it still asks for a worker for each.
         cluster.adapt(Adaptive=Replacing, minimum=0, maximum=jobs, target_duration="1ms")
         yield cluster.scheduler_address

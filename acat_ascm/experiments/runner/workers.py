@@ -36,13 +36,13 @@ class Outcome:
     error: str | None
 
 
-def execute(source: bytes, parameters: dict[str, Any]) -> Outcome:
-    with tempfile.TemporaryDirectory() as scratch:
+def execute(source: bytes, parameters: dict[str, Any], log: str | None = None) -> Outcome:
+    with tempfile.TemporaryDirectory() as scratch, Path(log or os.devnull).open("a", 1, "utf-8") as notices:
         path, out, error = Path(scratch) / "run.ipynb", Path(scratch) / "out", None
         path.write_bytes(source)
         try:
             papermill.execute_notebook(
-                path, path, parameters | {"out": str(out)}, progress_bar=False, start_timeout=300
+                path, path, parameters | {"out": str(out)}, progress_bar=False, start_timeout=300, stderr_file=notices
             )
         except papermill.PapermillExecutionError as failure:
             error = f"{failure.ename}: {failure.evalue}"
