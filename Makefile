@@ -19,7 +19,7 @@ $(ONE_THREAD) $(1)/pytest -q -m "not (slow or site or install)" --numprocesses 2
 ONEDNN_MAX_CPU_ISA=DEFAULT $(1)/pytest -q -m "not slow" tests/test_int8.py
 endef
 
-.PHONY: demo test test-oldest test-all check notebooks pytest export outputs tutorials docs test-site test-installs lab
+.PHONY: demo test test-oldest test-all test-gpu check notebooks pytest export outputs tutorials docs test-site test-installs lab
 
 demo: .venv/.package  ## Train on the bundled tickets and show the result
 	$(BIN)/acat-ascm demo
@@ -33,6 +33,12 @@ test-oldest: | $(OLDEST)/bin/python  ## The tests, beside the oldest versions th
 
 test-all: test  ## The same, then the slow tests: every family of pretrained backbone
 	$(BIN)/pytest -q -m slow
+
+test-gpu: .venv/.dev  ## The tests that need CUDA, then the time of a step of each method. Nothing is downloaded
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no GPU.')"
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m gpu
+	mkdir -p reproduced/gpu
+	HF_HUB_OFFLINE=1 $(BIN)/papermill --log-output nbs/benchmarks/gpu.ipynb reproduced/gpu/run.ipynb
 
 check: .venv/.dev
 	$(BIN)/ruff check .
@@ -57,7 +63,11 @@ tutorials: .venv/.dev  ## The same for the tutorials, which train real models
 	$(BIN)/python tools/tutorials.py
 	$(BIN)/nbdev-clean
 
-docs:  ## Build the site in nbs/_docs, from the notebooks' stored outputs
+# Once anyone has committed a record at the papers' size, its page is drawn again with the site.
+PAPER_RECORDS := $(wildcard nbs/results/paper/records/*.json)
+
+docs: $(if $(PAPER_RECORDS),.venv/.dev)  ## Build the site in nbs/_docs, from the notebooks' stored outputs
+	$(if $(PAPER_RECORDS),$(BIN)/nbdev-test --path nbs/reports/paper_scale.ipynb --save)
 	QUARTO_PYTHON=$(PYTHON) quarto render nbs
 
 test-site: docs .venv/.dev  ## Open every page in a browser

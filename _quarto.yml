@@ -31,7 +31,9 @@ website:
           - tutorials/names.ipynb
           - tutorials/pairs.ipynb
           - tutorials/changing.ipynb
+          - tutorials/your_idea.ipynb
           - experiments/papers/reproduce.ipynb
+          - experiments/free_gpu.ipynb
       - section: Reference
         contents:
           - reference.ipynb
@@ -137,11 +139,17 @@ website:
           - benchmarks/precision.ipynb
           - benchmarks/export.ipynb
           - benchmarks/whole_model.ipynb
+          - benchmarks/rates.ipynb
+          - benchmarks/centring.ipynb
+          - benchmarks/teachers.ipynb
           - benchmarks/planted_word.ipynb
           - benchmarks/superglue.ipynb
+          - benchmarks/gpu.ipynb
       - section: The papers' results
         contents:
           - reports/claims.ipynb
+          - reports/paper_scale.ipynb
+          - reports/compare.ipynb
           - reports/ascm_table_1.ipynb
           - reports/ascm_table_2.ipynb
           - reports/ascm_table_3.ipynb
@@ -165,6 +173,7 @@ website:
           - reports/acat_table_b2.ipynb
           - reports/acat_table_b3.ipynb
           - reports/acat_figure_1.ipynb
+          - reports/acat_oracle.ipynb
       - section: Inside our method
         contents:
           - fewshot/tickets.ipynb
@@ -262,10 +271,12 @@ website:
           - experiments/papers/ascm.ipynb
           - experiments/papers/bootstrap.ipynb
           - experiments/papers/claims.ipynb
+          - experiments/papers/comparing.ipynb
           - experiments/papers/costs.ipynb
           - experiments/papers/drawing.ipynb
           - experiments/papers/grid.ipynb
           - experiments/papers/layouts.ipynb
+          - experiments/papers/one_lesson.ipynb
           - experiments/papers/preflight.ipynb
           - experiments/papers/protocol.ipynb
           - experiments/papers/report_files.ipynb
@@ -273,6 +284,7 @@ website:
           - experiments/papers/scales.ipynb
           - experiments/papers/smoke.ipynb
           - experiments/papers/superglue.ipynb
+          - experiments/papers/task_files.ipynb
           - experiments/papers/teachers.ipynb
           - experiments/papers/variants.ipynb
           - experiments/papers/words.ipynb
@@ -280,6 +292,7 @@ website:
           - experiments/run_ascm.ipynb
           - experiments/run_preflight.ipynb
           - experiments/runner/gpu.ipynb
+          - experiments/runner/ideas.ipynb
           - experiments/runner/journal.ipynb
           - experiments/runner/old_records.ipynb
           - experiments/runner/predictions.ipynb

@@ -68,6 +68,15 @@ def test_the_states(state, backbone, reference):
         torch.testing.assert_close(states, torch.stack(expected))
 
 
+def test_the_centred_state(backbone):
+    prompts = build(backbone).template(ROWS[:2], [1, 3])
+    masks, anchors = slot_states(backbone, prompts, "mask+anchor").chunk(2, -1)
+    left = anchors - (anchors[:, :1] + anchors[:, 1:2] + anchors[:, 2:]) / 3
+    scaled = (left - left.mean(2, keepdim=True)) / left.std(2, correction=0, keepdim=True)
+    expected = torch.cat([masks, scaled], 2)
+    torch.testing.assert_close(slot_states(backbone, prompts, "mask+centred"), expected, atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("kind", ["lstm", "mlp"])
 @pytest.mark.parametrize("layers", [0, 1, None])
 def test_each_example_reads_its_own_words_and_pseudo_tokens(kind, layers, backbone, reference):

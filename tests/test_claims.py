@@ -15,7 +15,7 @@ from sklearn.metrics import mutual_info_score
 from acat_ascm.ascm import rankers
 from acat_ascm.experiments.papers import variants
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.papers.bootstrap import bootstrap_gains, standard_error
+from acat_ascm.experiments.papers.bootstrap import bootstrap_gains, margin, standard_error
 from acat_ascm.experiments.papers.claims import Claim, claims_table, verdict
 from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
@@ -47,6 +47,25 @@ def test_the_error_is_how_much_a_repeated_experiment_on_two_tasks_varies():
     by_seeds, by_rows = 0.1**2 / 5, (3 / 5) ** 2 / 50 + (2 / 5) ** 2 / 100
     by_both = 2**2 * (3 / 50 + 2 / 100) / 5**2
     assert np.mean(np.square(errors)) == pytest.approx(by_seeds + by_rows + by_both, rel=0.1)
+
+
+@pytest.mark.parametrize(("pairs", "rows", "seed_luck"), [(3, 56, 0), (3, 56, 0.03), (3, 500, 0.03), (12, 100, 0.01)])
+def test_the_interval_holds_the_true_gain_nine_times_in_ten(pairs, rows, seed_luck):
+    "Two methods differ on a fifth of the rows. Which of them is right there depends on the row, the seed and chance."
+    rng, gain, held = np.random.default_rng(0), 0.02, []
+    for _ in range(400):
+        lean = gain + rng.choice([-0.08, 0.08], rows) + seed_luck * rng.choice([-1, 1], (pairs, 1))
+        draw = rng.random((pairs, rows))
+        table = 1.0 * (draw < 0.1 + lean / 2) - (draw > 0.9 + lean / 2)
+        held.append(abs(table.mean() - gain) <= margin([table], 100))
+    assert 0.87 < np.mean(held) < 0.995
+
+
+def test_close_gains_leave_the_interval_as_wide_as_the_rows_make_it():
+    rng = np.random.default_rng(0)
+    table = np.array([rng.permutation([1] * (5 + gain) + [-1] * 5 + [0] * (46 - gain)) for gain in (1, 1, 2)])
+    by_rows = table.mean(0).std() / math.sqrt(56)
+    assert margin([table], 4000) == pytest.approx(1.645 * by_rows, rel=0.05) and by_rows > 3 * stats.sem(table.mean(1))
 
 
 def test_the_bootstrap_over_two_tasks_is_that_of_every_possible_draw():

@@ -45,7 +45,7 @@ def test_a_benchmark_resumes_by_seed_and_never_learns_from_test_labels(tmp_path,
     first = read_records(tmp_path / "records")
     run_planted(model, [0, 1], data, tmp_path / "records")
     both = read_records(tmp_path / "records")
-    assert (len(first), len(both)) == (8, 14) and all(record in both for record in first)
+    assert (len(first), len(both)) == (10, 18) and all(record in both for record in first)
 
     flipped = write_reviews(tmp_path / "flipped", NAMES | {"food": "positive", "sport": "negative"})
     run_planted(model, [0], flipped, tmp_path / "other")

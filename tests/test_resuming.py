@@ -3,17 +3,20 @@
 import os
 import signal
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 
 from acat_ascm.ascm import fine_tuning
 from acat_ascm.baselines import pet
-from acat_ascm.core.training import train
-from acat_ascm.experiments.papers import ascm
+from acat_ascm.core import supervised
+from acat_ascm.core.training import Checkpoint, train
+from acat_ascm.experiments.papers import ascm, superglue
 from acat_ascm.experiments.papers.ascm import run_ascm
 from acat_ascm.experiments.papers.protocol import Request
-from acat_ascm.experiments.runner import journal
+from acat_ascm.experiments.papers.superglue import run_superglue
+from acat_ascm.experiments.runner import journal, records
 
 # Every layer trains, with dropout and the language model's loss, so every random generator matters.
 STEPS = {"steps": 3, "distil_steps": 3, "rounds": 1, "rate": 2e-3}
@@ -108,3 +111,63 @@ def test_batches_stay_whole_until_memory_runs_out(tmp_path, monkeypatch):
     monkeypatch.setattr(ascm, "protocol_rows", lambda *_: out_of_memory())
     with pytest.raises(torch.OutOfMemoryError):
         results(replace(STAIR, seed=1), tmp_path)
+
+
+def test_three_methods_start_from_one_fine_tuning(tmp_path, monkeypatch):
+    alone = results(replace(STAIR, method="ascm+ipet"), tmp_path / "alone", work=False)
+    results(STAIR, tmp_path)
+    later = Lessons(monkeypatch)
+    assert results(replace(STAIR, method="ascm+ipet"), tmp_path) == alone
+    assert len(later.losses) == 2  # the round's lessons, and no first ones
+
+
+def test_a_record_outlives_the_folder_that_was_to_collect_it(tmp_path, monkeypatch):
+    first = run_ascm(STAIR, None, tmp_path / "lost", work=tmp_path / "work")
+    again = Lessons(monkeypatch)
+    assert run_ascm(STAIR, None, tmp_path / "records", work=tmp_path / "work") == first and not again.sizes
+
+
+def test_a_journal_stays_until_the_record_is_written(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(records, "write_atomically", lambda *_: interrupt())
+        results(STAIR, tmp_path)
+    again = Lessons(monkeypatch)
+    assert results(STAIR, tmp_path)["metrics"] and not again.sizes
+
+
+def superglue_results(method, folder, work=True):
+    changes, work = {"epochs": 3, "period": 2, "batch_size": 8, "rate": 1e-3}, folder / "work" if work else None
+    changes = {name: value for name, value in changes.items() if name != "period" or method == "acat"}
+    return run_superglue("CB", method, 1, 0, None, None, folder / "records", changes, work=work)["results"]
+
+
+@pytest.mark.parametrize("method", ["acat", "fine-tuning"])
+def test_a_superglue_run_resumes_from_its_checkpoint(method, tmp_path, monkeypatch):
+    save, saved = Checkpoint.save, []
+
+    def note(self, done, parts):
+        save(self, done, parts)
+        saved.append((done, torch.cat([weight.flatten() for weight in parts[0].parameters()]).detach()))
+        if len(saved) == stop_after:
+            interrupt()
+
+    monkeypatch.setattr(superglue, "Checkpoint", partial(Checkpoint, seconds=0))
+    monkeypatch.setattr(Checkpoint, "save", note)
+    stop_after = None
+    expected, whole = superglue_results(method, tmp_path / "whole"), saved.copy()
+    saved.clear()
+    stop_after = 9
+    with pytest.raises(KeyboardInterrupt):
+        superglue_results(method, tmp_path)
+    assert superglue_results(method, tmp_path) == expected and not list(tmp_path.glob("work/journals/*"))
+    assert [done for done, _ in saved] == [done for done, _ in whole] and torch.equal(saved[-1][1], whole[-1][1])
+
+
+def test_a_superglue_run_halves_its_batches_when_memory_runs_out(tmp_path, monkeypatch):
+    def short_of_memory(model, loss, batches, schedule, *rest, **more):
+        if schedule.micro_batch > 2:
+            raise torch.OutOfMemoryError
+        return train(model, loss, batches, schedule, *rest, **more)
+
+    monkeypatch.setattr(supervised, "train", short_of_memory)
+    assert superglue_results("acat", tmp_path)["micro_batch"] == 2

@@ -3,13 +3,14 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, Security
 
 from acat_ascm.core.messages import InputError
 from acat_ascm.experiments.runner.slurm import slurm_workers
@@ -34,6 +35,7 @@ def slurm(tmp_path, monkeypatch):
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
     quick = {"distributed.deploy.lost-worker-timeout": "100ms", "distributed.adaptive.interval": "200ms"}
     with dask.config.set(quick):
         yield tmp_path
@@ -62,6 +64,17 @@ def test_a_job_that_ends_mid_run_is_replaced_and_the_run_is_finished(ending, slu
     assert len(attempts) >= 2 and attempts <= set(jobs)
     script = next(slurm.glob("job-*")).read_text()
     assert all(part in script for part in ("--gres=gpu:1", "-p gpu", "--nthreads 1", "-t 0:01:40", "--lifetime 94.0s"))
+
+
+def test_the_scheduler_admits_only_those_with_its_key(slurm):
+    connect = "import sys, distributed; distributed.Client(sys.argv[1], timeout=20).close()"
+    with slurm_workers(1, 1, scheduler_options=LOCAL) as address:
+        [folder] = slurm.glob(".dask-key-*")
+        assert address.startswith("tls://127.0.0.1:") and folder.stat().st_mode & 0o077 == 0
+        subprocess.run([sys.executable, "-c", connect, address], check=True)
+        with pytest.raises((OSError, RuntimeError)):
+            Client(address, security=Security.temporary(), timeout=1)
+    assert not folder.exists()
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -38,6 +38,6 @@ def test_a_tutorial_runs_and_its_page_shows_a_real_run(path, tiny, tmp_path, mon
         elif not cell.source.startswith("#| hide"):  # which only moves to an empty folder
             exec(cell.source, names)
         if "parameters" in cell.metadata.get("tags", ()):
-            names |= {"model": tiny, "other_model": tiny, "epochs": 1}
+            names |= {"model": tiny, "other_model": tiny, "epochs": 1, "seeds": 1}
     assert names.get("model") == tiny or tiny in capsys.readouterr().err
     assert cells[-1].outputs

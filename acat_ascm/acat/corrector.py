@@ -10,13 +10,13 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import layer_norm, logsigmoid
 
 from ..core.backbone import Backbone
 from ..core.batching import Prompts, as_batch
 
 # %% ../../nbs/acat/corrector.ipynb #b33e6c27
-State = Literal["mask+anchor", "anchor", "cls+anchor"]
+State = Literal["mask+anchor", "anchor", "cls+anchor", "mask+centred"]
 
 
 @torch.no_grad()
@@ -28,6 +28,8 @@ def slot_states(backbone: Backbone, prompts: Prompts, state: State) -> Tensor:
     first, anchors, masks = hidden[:, 0], hidden[:, 1 : 1 + n_slots], hidden[:, 1 + n_slots :]
     if state == "anchor":
         return anchors
+    if state == "mask+centred":
+        anchors = layer_norm(anchors - anchors.mean(1, keepdim=True), anchors.shape[-1:])
     real = layout.real[:, 1 + n_slots :, None]  # prompts may differ in their number of masks
     context = first if state == "cls+anchor" else (masks * real).sum(1) / real.sum(1)
     return torch.cat([context[:, None].expand_as(anchors), anchors], -1)

@@ -42,6 +42,8 @@ METHODS = {
     "multi": replace(FROZEN, agents="multi"),
     "head-start": replace(FROZEN, agents="multi", head_start=30),
     "no-baseline": replace(FROZEN, agents="multi", head_start=30, rule="literal"),
+    "single-head-start": replace(FROZEN, head_start=30),
+    "single-centred": replace(FROZEN, head_start=30, state="mask+centred"),
 }
 
 # %% ../../../nbs/experiments/benchmarks/planted_runs.ipynb #42557839
