@@ -54,7 +54,7 @@ def test_the_interval_holds_the_true_gain_nine_times_in_ten(pairs, rows, seed_lu
     "Two methods differ on a fifth of the rows. Which of them is right there depends on the row, the seed and chance."
     rng, gain, held = np.random.default_rng(0), 0.02, []
     for _ in range(400):
-        lean = gain + rng.choice([-0.08, 0.08], rows) + seed_luck * rng.choice([-1, 1], (pairs, 1))
+        lean = gain + rng.choice([-0.08, 0.08], rows) + rng.normal(0, seed_luck, (pairs, 1))
         draw = rng.random((pairs, rows))
         table = 1.0 * (draw < 0.1 + lean / 2) - (draw > 0.9 + lean / 2)
         held.append(abs(table.mean() - gain) <= margin([table], 100))

@@ -43,6 +43,7 @@ class Lessons:
             train(model, loss, batches, replace(schedule, steps=1), *rest, **more)
             self.stop()
         self.losses.append(train(model, loss, batches, schedule, *rest, **more))
+        return self.losses[-1]
 
 
 def interrupt():
@@ -75,7 +76,7 @@ def test_a_run_killed_between_saving_weights_and_noting_them_resumes(tmp_path, m
 
     def save_and_die(value, path):
         save(value, path)
-        if path.name == "weights-7.pt":  # labelling the pool is a step too, so this is the fourth lesson
+        if path.name == "weights-5.pt":  # the fourth lesson: labelling the pool is a step, and the first two are apart
             os.kill(os.getpid(), signal.SIGKILL)
 
     if not (child := os.fork()):
