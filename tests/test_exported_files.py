@@ -10,6 +10,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow
@@ -20,6 +21,7 @@ from acat_ascm import ASCMClassifier
 from acat_ascm.api.plan import make_plan
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.tiny import toy_texts
+from acat_ascm.data.readers import InputFile, read_table
 
 TEXTS = [f"The {thing} was {how} today" for how in ("cold", "late", "fine") for thing in ("soup", "match", "rain")]
 LABELS = ["food", "sport", "weather"] * 3
@@ -145,7 +147,8 @@ def test_a_flag_given_twice_is_never_half_ignored(flags, refused):
 
 
 @pytest.mark.parametrize(
-    "empty", ["NA", "n/a", "NULL", "nan", "<NA>", r"\N", "?", "-", ".", "-1", "-1.0", "-999", "TBD"]
+    "empty",
+    ["NA", "n/a", "NULL", "nan", "<NA>", r"\N", "?", "-", ".", "-1", "-1.0", "-999", "TBD", "#WERT!", "Err:502"],
 )
 def test_a_placeholder_is_no_class_unless_it_is_named(empty, learnt):
     table("a.csv", label=(labels := LABELS[:6] + [empty] * 3))
@@ -186,8 +189,70 @@ def test_further_rows_of_headings_are_no_data(lines, learnt):
     assert learnt(write("a.csv", *lines) + " --text-column Q1 --label-column Q2") == CLEAN
 
 
+def test_a_table_copied_with_its_fence(learnt):
+    assert learnt(write("a.csv", "```csv", "text,label", *LINES, "```")) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("a.txt", ["| text | label |", "|:---|:---:|", *(f"| {text} | {label} |" for text, label in CLEAN)]),
+        ("a.csv", ["text,label", "-----,-----", *LINES]),
+        ("a.csv", ["text,label", "string,discrete", "meta,class", *LINES]),
+        ("a.csv", ["text,label", *LINES, "Total,9"]),
+    ],
+)
+def test_rules_types_and_totals_are_no_classes(name, lines, learnt):
+    assert [(text.strip(), label) for text, label in learnt(write(name, *lines)) if label] == CLEAN
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["message,channel,kind", "my bill is high,email,complaint", "where is it,text,question", "thanks,email,praise"],
+        ["sender,body,type,event", "ann,my bill is high,text,message", "bob,it is late,mail,message", "c,d,e,f"],
+        ["message", "Call me tomorrow", "Text", "Phone me please"],
+        ["How shall we reach you?", "Call me tomorrow", "Text", "Phone me please"],
+    ],
+)
+def test_data_with_usual_names_in_it_is_no_header(lines, run):
+    table = read_table(InputFile(Path(write("a.csv", *lines))))
+    assert list(table) == lines[0].split(",") and len(table) == 3
+
+
+def test_a_first_text_with_usual_names_makes_no_table(run):
+    assert len(read_table(InputFile(Path(write("a.txt", "Question, comment", "my bill is high", "box is late"))))) == 3
+
+
+def test_a_first_row_may_lack_a_number_and_have_a_rare_label(learnt):
+    lines = ["text,label,rating", "i love your shop,praise,", *(f"{line},3" for line in LINES)]
+    assert learnt(write("a.csv", *lines))[0] == ("i love your shop", "praise")
+
+
+@pytest.mark.parametrize("labels", [["a,b", "a,c", "b,c"], ["food", "sport", "food\nsport"]])
+def test_combinations_are_no_classes(labels, refused):
+    assert "looks like several" in refused(table("a.csv", label=labels * 3))
+
+
+def test_a_sign_joins_throughout_and_html_is_no_sign():
+    with pytest.warns(UserWarning, match="are read as several"):
+        assert planned((["a/b", "a/c", "a", "b", "Sci/Tech"] * 2)[:9], multilabel=True).answers == ["Sci/Tech", *"abc"]
+    names = ["Food &amp; drink", "Health &amp; beauty", "Toys"]
+    assert planned(names * 3, multilabel=True).answers == names
+
+
+def test_python_says_what_it_made_of_doubtful_labels():
+    with pytest.warns(UserWarning, match="'Food' and 'food ' are two classes"):
+        planned(["Food", "food ", "sport"] * 3)
+    with pytest.warns(UserWarning, match="are read as 1, 2"):
+        planned(np.arange(9) % 2, classes={1: "food", 2: "sport"})
+    with pytest.raises(InputError, match="If scikit-learn has numbered them"):
+        planned(np.arange(9) % 3, other="none")
+
+
 def test_headings_that_we_cannot_be_sure_of(refused):
     assert "second row of headings" in refused(write("a.csv", "n,text,label", "Number,What happened?,Team", *NUMBERED))
+    assert "second header" in refused(write("a.csv", "text,label", *LINES, "Comment,Category", *LINES))
     assert "another order" in refused(write("a.csv", "text,label", *LINES, "label,text", "food,More soup"))
 
 

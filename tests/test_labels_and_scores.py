@@ -264,3 +264,13 @@ def test_the_fusions_memory_grows_with_the_classes_and_no_faster():
         return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
 
     assert peak(250) < 3 * peak(100)
+
+
+def test_renumbered_classes_are_scored_in_either_numbering(fit):
+    numbers = np.unique(LABELS, return_inverse=True)[1]
+    classifier = fit(TEXTS, numbers, classes={1: "food", 2: "sport", 3: "weather"})
+    assert classifier.score(TEXTS, numbers + 1) == classifier.score(TEXTS, numbers) > 0.9
+
+
+def test_the_one_thing_that_fails_is_no_exclusion():
+    assert split_exclusions("Everything works except login.")[1] == []

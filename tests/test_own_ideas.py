@@ -22,6 +22,7 @@ from acat_ascm.experiments.papers.results import Results
 from acat_ascm.experiments.papers.scales import SCALES
 from acat_ascm.experiments.papers.superglue import run_superglue
 from acat_ascm.experiments.papers.task_files import read_task_file
+from acat_ascm.experiments.runner.ideas import describe_ideas, describe_model, load_idea
 from acat_ascm.experiments.runner.predictions import stored_predictions
 from acat_ascm.experiments.runner.records import read_records
 
@@ -119,6 +120,8 @@ def test_a_run_ends_once_every_model_answers_one_class(ask):
         ({"head": "nowhere:Always"}, "no module 'nowhere'"),
         ({"head": "ideas:Never"}, "no function or class called 'Never'"),
         ({"ranker": "ideas:first_is_best"}, "has no ranker to replace"),
+        ({"method": "supervised", "patterns": ["{text} {mask}"]}, "has no patterns to replace"),
+        ({"patterns": TASK["patterns"]}, "would leave some out"),
         ({"task": "absent.yaml"}, "can't be read"),
     ],
 )
@@ -157,8 +160,8 @@ def test_only_the_oracle_chooses_on_the_validation_set(oracle, tmp_path, monkeyp
 
 
 def test_a_records_command_has_its_idea_and_a_misspelt_parameter_is_an_error(ask):
-    given = yaml.safe_load(shlex.split(ask(head="ideas:Always")["command"])[4])
-    assert given["head"] == "ideas:Always" and given["task"] == "topics.yaml"
+    given = yaml.safe_load(shlex.split(ask(head="./ideas.py:Always")["command"])[4])
+    assert given["head"] == "./ideas.py:Always" and given["task"] == "topics.yaml"
     with pytest.raises(papermill.PapermillExecutionError, match="no parameter 'paterns'"):
         papermill.execute_notebook(NOTEBOOKS / "experiments/run_ascm.ipynb", None, given | {"paterns": []})
 
@@ -181,6 +184,28 @@ def test_records_are_tabulated_by_what_differs_and_paired_by_seed():
     assert compare_records(records, baseline={"head": "my:Head"})["verdict"].tolist()[1] == "worse"
     with pytest.raises(InputError, match="No record is like"):
         compare_records(records, baseline={"head": "your:Head"})
+
+
+def test_each_run_is_scored_by_its_last_model_whatever_stands_beside_it():
+    records = [made_up(seed, 70, synonyms=["cbow"], version=1 + bool(seed), method="ascm+sl") for seed in range(3)]
+    for record in (stopped := [made_up(seed, 50, synonyms=["cbow"], version=1 + bool(seed)) for seed in range(3)]):
+        record["results"] = {part: {"patterns": found["accuracy"]} for part, found in record["results"].items()}
+    for record in records:
+        record["results"]["metrics"]["patterns"] = 0.5
+    table = compare_records(records + stopped)
+    assert table["metric"].tolist() == ["patterns", "accuracy"] and table["mean gain"].tolist() == ["", "+20.0"]
+
+
+def test_an_edit_anywhere_in_a_package_or_a_backbone_is_seen(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my_package").mkdir()
+    Path("my_package/__init__.py").write_text("from .inner import rank")
+    seen = []
+    for score in (1, 2):
+        Path("my_package/inner.py").write_text(f"def rank(): return {score}")
+        seen.append({**describe_ideas({"ranker": "my_package:rank"}), **describe_model("my_package")})
+    assert [key for key in seen[0] if seen[0][key] != seen[1][key]] == ["ranker_source", "model_source"]
+    assert load_idea("my_package:rank")() == 2
 
 
 def test_a_papers_report_refuses_a_missing_folder_and_names_what_matches_no_cell(tmp_path):

@@ -31,6 +31,7 @@ from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.scales import SCALES, Run
 from acat_ascm.experiments.papers.smoke import materials
+from acat_ascm.experiments.runner import gpu
 from acat_ascm.experiments.runner.workers import Outcome
 
 QUICK = Request("ag_news", "ascm", 10, 0, None, n_patterns=1, n_pool=20, n_scored=8)
@@ -266,3 +267,29 @@ def test_redo_replaces_what_cant_carry_a_claim_in_the_folders_precision(tmp_path
     assert (records / "replaced" / path.name).exists() and len(list(records.glob("*.json"))) == 2
     assert main([*command, "--redo", "--precision", "fp32"]) == 0
     assert [json.loads(own.read_bytes())["hardware"]["precision"] for own in records.glob("*.json")] == ["fp32"] * 2
+
+
+def test_methods_and_numbers_of_labels_select_runs(tmp_path, capsys, no_model):
+    command = ["reproduce", "ascm-table-1", "--scale", "paper", "--dry-run", "--out", str(tmp_path)]
+    assert main([*command, "--methods", "ascm+sl", "--labels", "10", "50", "--seeds", "0"]) == 0
+    listed = [line for line in capsys.readouterr().out.splitlines() if line.startswith("to do")]
+    assert len(listed) == 8 and all("ascm+sl-10-" in line or "ascm+sl-50-" in line for line in listed)
+    assert main([*command, "--labels", "11"]) == 2 and "number of labels 11" in capsys.readouterr().err
+
+
+def test_twelve_gigabytes_hold_table_2_and_not_six_large_models(monkeypatch):
+    monkeypatch.setattr(preflight, "MEMORY_LIMIT", 12e9)
+    for run in grid(["ascm_table_2"], "paper"):
+        if run.parameters["method"] == "ascm+sl":
+            preflight.check_memory(run)
+    with pytest.raises(MemoryError, match="and there are 12"):
+        preflight.try_run(SCALES["paper"].runs(Cell("ascm+sl", task="yahoo_answers", labels=10))[0], None, None, "auto")
+
+
+@pytest.mark.parametrize(
+    ("fastest", "expected"), [("fp16", ["fp16", "fp16", "fp32"]), ("bf16", ["bf16", "fp16", "fp32"])]
+)
+def test_a_precision_is_inherited_only_by_a_gpu_that_has_it(fastest, expected, monkeypatch):
+    monkeypatch.setattr(gpu, "fastest_precision", lambda: fastest)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [gpu.usable_precision(wanted) for wanted in ("bf16", "fp16", "fp32")] == expected

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import asdict, replace
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,10 @@ def test_what_a_benchmarks_record_leaves_unsaid_changes_only_with_its_version():
     "It names none of our default patterns or priors. If one changes a result, raise the version, then this pin."
     unsaid = [english.TOPIC_PATTERNS, english.OPINION_PATTERNS, english.PAIR_PATTERNS, asdict(PRIORS)]
     assert (trial_runs.VERSION, fingerprint(unsaid)) == (1, "eb828a315441")
+
+
+def test_a_record_from_a_pip_install_names_the_commit_that_pip_took(tmp_path, monkeypatch):
+    (tmp_path / "direct_url.json").write_text('{"url": "file:///a", "vcs_info": {"vcs": "git", "commit_id": "abc"}}')
+    monkeypatch.setattr("acat_ascm.experiments.runner.records.files", lambda _: tmp_path / "acat_ascm")
+    monkeypatch.setattr("acat_ascm.experiments.runner.records.distribution", lambda _: PathDistribution(tmp_path))
+    assert recorded(tmp_path / "records", "a", {}, "a test", dict)["commit"] == "abc"

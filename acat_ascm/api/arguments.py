@@ -21,7 +21,7 @@ from ..core.patterns import Row, parse_pattern
 from ..data.copies import without_copies
 from ..data.files import could_be_text
 from ..data.label_sets import check_single
-from ..data.labels import is_number, without_placeholders
+from ..data.labels import folded, is_number, without_placeholders
 from ..data.rows import ChosenRows, Examples, Label, as_examples, as_labels, as_rows, label_values
 from ..fewshot.descriptions import Description, gap_words
 from ..fewshot.english import BACKGROUND_WORDS
@@ -86,6 +86,14 @@ def read_examples(
     "The training set, and the names of its fields. `named` are classes, and `known` are classes if a row has them."
     given = None if labels is None else as_labels(without_placeholders(label_values(labels), [*named, *known]))
     check_single(given or (), [*named, *known])
+    spellings = {folded(label): label for label in dict.fromkeys(given or ())}
+    if twins := [
+        label for label in dict.fromkeys(given or ()) if label is not None and spellings[folded(label)] != label
+    ]:
+        warnings.warn(
+            f"{twins[0]!r} and {spellings[folded(twins[0])]!r} are two classes. If they are one, spell them alike.",
+            stacklevel=2,
+        )
     rows, pool, fields = read_rows(texts, given, unlabeled, patterns)
     return without_copies(as_examples(rows, [None] * len(rows) if given is None else given, pool, named)), fields
 

@@ -98,7 +98,12 @@ def _named_labels(asked: Any, y: Any) -> tuple[dict[Label, str | None], dict[Lab
     if not (asked.multilabel or label_names(y)) and (in_order := renumbered(y, [n for n in given if n is not None])):
         numbered: dict[Label, str | None] = {number: named.get(name) for number, name in enumerate(in_order)}
         return numbered, dict(enumerate(in_order)), None if other is None else in_order.index(other)
-    names = label_names(y)
+    names, words = label_names(y), [name for name in (*named, other) if isinstance(name, str)]
+    if words and isinstance(y, np.ndarray) and y.dtype.kind == "i" and y.ndim == 1:
+        raise InputError(
+            f"The labels are numbers, and {words[0]!r} is not. If scikit-learn has numbered them, list every label in "
+            "classes, so that we can put the names back."
+        )
     worded = [number for number, found in enumerate(describe_classes(names, [None] * len(names))) if found.name]
     return dict.fromkeys(worded) | named, dict(enumerate(names)), other
 

@@ -18,6 +18,8 @@ from uuid import uuid4
 
 from filelock import FileLock, SoftFileLock, Timeout
 
+from .messages import say
+
 # %% ../../nbs/core/writing.ipynb #08889aa4
 def has_locks(folder: Path) -> bool:
     probe = folder / f".saving-{uuid4().hex}.lock"
@@ -44,6 +46,8 @@ def locked(path: Path, seconds: float = -1) -> Iterator[None]:
     "Hold the lock `path`, after waiting so many `seconds` at most, or for ever. Then it raises `TimeoutError`."
     native = has_locks(path.parent)
     lock = FileLock(path) if native else SoftFileLock(path := path.with_suffix(".held"))
+    if not native and seconds < 0 and path.exists():
+        say(f"Waiting for another run. If none is at work, delete the lock {path}.")
     try:
         lock.acquire(seconds)
     except Timeout as error:

@@ -47,11 +47,9 @@ def title_rows(rows: Rows) -> int:
         under_a_line = widest == 1 and (score(cells) > best or (" " in heading(filled[0][0]) and not best))
         even = is_even(rows[place:]) or (score(cells) > 1 and widest == 1)
         fills = len(cells) > widest and even and not is_missing(rows[0][0])
-        if (
-            score(cells) > 2
-            or (len(cells) == 1 and score(cells) == 2)
-            or (fills and (score(cells) > 1 or under_a_line))
-        ):
+        named = score(cells) > (2 if len(cells) > widest else 3)
+        alone = place == len(cells) == 1 and score(cells) == 2 and not best and is_prose([row[0] for row in rows[2:]])
+        if named or alone or (fills and (score(cells) > 1 or under_a_line)):
             return place
     return 0
 
@@ -85,6 +83,8 @@ def _more_headings(names: Sequence[str], rows: Rows) -> int:
     for count, row in ((2, second), (1, first)):
         if any(re.match(r"""\{["']ImportId["']""", cell) for cell in row):
             return count
+    if {"string", "discrete"} <= set(first) and set(second) <= {"meta", "class", "ignore", "weight", ""}:
+        return 2
     pairs = {("ResponseId", "Response ID"), ("StartDate", "Start Date"), ("Respondent ID", "")}
     return int("Open-Ended Response" in first or not pairs.isdisjoint(zip(names, first)))
 
@@ -105,7 +105,9 @@ class Header:
         return "".join(f", {fact}" for fact, holds in facts.items() if holds)
 
     def comes_again(self, row: Sequence[Any]) -> bool:
-        "Whether `row` holds two or more of the names and nothing else, in any order."
+        "Whether `row` holds nothing but usual names, or two or more of ours in any order."
+        if len(row) == len(self.names) > 1 and self.place is not None and all(score([cell]) for cell in row):
+            return any(heading(cell).casefold() in LABEL_NAMES for cell in row) or self.folded == set(map(folded, row))
         if len(self.names) < 2 or self.place is None or heading(row[0]).strip('"').casefold() not in self.folded:
             return False
         cells = {heading(cell).strip('"').casefold() for cell in row} - {""}

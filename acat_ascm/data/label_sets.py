@@ -9,6 +9,7 @@ __all__ = ['QUOTED', 'ITEM', 'WRITTEN_LIST', 'TICKS', 'SIGNS', 'RARER_SIGNS', 'l
 # %% ../../nbs/data/label_sets.ipynb #bc6d3330
 import json
 import re
+import warnings
 from ast import literal_eval
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -98,7 +99,8 @@ SIGNS, RARER_SIGNS = (",", "|", "#", "\n"), ("/", "+", "&", " and ", " ")
 
 
 def _parts(label: str, sign: str) -> list[str]:
-    return [part.strip() for part in label.split(sign) if part.strip()]
+    parts = re.split(r"(?<!&amp)(?<!&quot)(?<!&#\d\d);", label) if sign == ";" else label.split(sign)  # as in HTML
+    return [part.strip() for part in parts if part.strip()]
 
 
 def _combinations(labels: Collection[str], known: set[str], sign: str, loosely: bool) -> dict[str, list[str]]:
@@ -128,6 +130,10 @@ def split_cells(cells: Sequence[Any], known: Iterable[Any] = ()) -> list[list[An
             joined, unjoined = {label: _parts(label, sign) for label in labels if folded(label) not in named}, False
         else:
             joined = _combinations(labels, named, sign, loosely=False) if sign in SIGNS or unjoined else {}
+            joined = _combinations(labels, named, sign, loosely=True) if joined and sign in ("/", "+") else joined
+        if split := sorted(label for label, parts in joined.items() if parts[1:] and label not in alone):
+            notice = f"Labels such as {split[0]!r} are read as several. If it is one, name it in classes (--class)."
+            say(notice) if sign in SIGNS else warnings.warn(notice, stacklevel=2)
         typed = {
             cell: [part for label in parts for part in joined.get(label, [label])] for cell, parts in typed.items()
         }
@@ -144,18 +150,20 @@ def check_single(labels: Iterable[Any], known: Iterable[Any] = ()) -> None:
     _check_not_multi_hot(typed, lists := [listed_labels(label) for label in typed])
     several = [label for label, items in zip(typed, lists) if items and items[1:]]
     whole = set(map(folded, typed)) | named
-    for sign in (";", *SIGNS[:3]):
-        parts = {folded(part) for label in whole for part in _parts(label, sign)}
-        several += (
-            sorted(_combinations(typed, named, sign, loosely=True)) if sign == ";" or len(parts) < len(whole) else []
-        )
+    doubtful = [label for label in typed if _parts(label, ";")[1:]]
+    for sign in (";", *SIGNS):
+        uses = Counter(part for label in whole for part in set(map(folded, _parts(label, sign))))
+        for label, parts in sorted(_combinations(typed, named, sign, loosely=True).items()):
+            met = all(uses[folded(part)] > 1 for part in parts)
+            (several if sign == ";" or len(uses) < len(whole) or met else doubtful).append(label)
+        several += sorted(_combinations(typed, named, sign, loosely=False))
     if several:
         raise InputError(
             f"Each row takes one label, and {several[0]!r} looks like several: set multilabel (--multilabel), or if "
             "it is one class, name it in classes (--class)."
         )
-    if joined := [label for label in typed if _parts(label, ";")[1:]]:
-        say(f"{joined[0]!r} is read as one label. With --multilabel it would be several.")
+    if doubtful:
+        say(f"{doubtful[0]!r} is read as one label. With --multilabel it would be several.")
 
 # %% ../../nbs/data/label_sets.ipynb #840c44a0
 def file_labels(cells: Iterable[Any], known: Iterable[str] = ()) -> list[str | None]:
@@ -166,9 +174,8 @@ def file_labels(cells: Iterable[Any], known: Iterable[str] = ()) -> list[str | N
     if several := next((items for items in lists if items and items[1:]), None):
         raise InputError(f"Each row takes one label, and one has {listed(several)}: train with --multilabel.")
     single = [cell if items is None else next(iter(items), None) for cell, items in zip(cells, lists)]
-    labels = merge_spellings(without_placeholders(single, known), known)
-    check_single(labels, known)
-    return labels
+    check_single(labels := without_placeholders(single, known), known)
+    return merge_spellings(labels, known)
 
 
 def file_label_lists(cells: Iterable[Any], known: Iterable[str] = ()) -> list[list[str] | None]:

@@ -58,8 +58,8 @@ def merge_spellings(cells: Iterable[Any], known: Iterable[str] = ()) -> list[str
 
 # %% ../../nbs/data/labels.ipynb #919cd681
 PLACEHOLDER = re.compile(
-    r"#?n/?a|n\.a|<na>|character\(0\)|nan|null|\((null|blank)\)|\\n|#(ref|value|div/0|num|null|spill|calc)!|#name\?"
-    r"|\.|-99+|-100|\?+|[-–—]+|tbd|unlabell?ed"
+    r"#?n/?a|n\.a|<na>|character\(0\)|nan|null|\((null|blank)\)|\\n|#[\w/]+[!?]|#nv|#n/a n/a|err:\d+"
+    r"|undefined|unsup|\.|-99+|-100|\?+|[-–—]+|tbd|unlabell?ed"
 )
 
 # %% ../../nbs/data/labels.ipynb #d5ec6c6f
@@ -116,7 +116,8 @@ def match_labels(
     "The class that each of `labels` names. A label that names none is given back, by its name if it has one."
 
     def among_classes(some: Collection[Any]) -> dict[Any, Label]:
-        return _by_spelling(some, class_names or (), classes) | _by_spelling(some, classes, classes)
+        named, plain = _by_spelling(some, class_names or (), classes), _by_spelling(some, classes, classes)
+        return plain | named if len(named) > len(plain) else named | plain  # names may be numbers too
 
     labels, names = dict.fromkeys(labels), dict(label_names or {})
     by_name = among_classes(names.values()) | _by_spelling(names.values(), class_names or (), classes)
@@ -147,7 +148,7 @@ def renumbered(labels: Any, named: Sequence[Label]) -> list[Label]:
         return []
     in_order, worded, complete = sorted(named), isinstance(named[0], str), set(values) == set(range(len(named)))
     if complete and (isinstance(labels, np.ndarray) or (worded and in_order == list(named))):
-        if in_order != list(named):
+        if in_order != list(named) or not worded:
             warnings.warn(f"The labels 0, 1 and so on are read as {listed(in_order)}, in sorted order.", stacklevel=2)
         return in_order
     if worded:

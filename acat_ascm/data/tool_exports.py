@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..core.messages import InputError, say
 from .escapes import Formula
-from .labels import cell_text, folded
+from .labels import cell_text, folded, is_number
 from .rows import is_missing
 
 # %% ../../nbs/data/tool_exports.ipynb #c136f621
@@ -39,14 +39,23 @@ def _is_a_heading(table: pd.DataFrame, column: str, known: Collection[str]) -> b
         return False
     if first == folded(column) and len(set(rest) - {""}) > 1:
         return True
-    for _, cells in table.iloc[:200].items() if len(set(rest)) <= len(rest) / 2 else ():
+    for name, cells in table.iloc[:200].items() if len(set(rest)) <= len(rest) / 2 else ():
         numeric = [bool(re.fullmatch(r"[\W\dTZ]*\d[\W\dTZ]*(\s*[AP]M)?", cell_text(cell))) for cell in cells]
-        if len(numeric) > 5 and all(numeric[1:]) and not numeric[0]:
+        if len(numeric) > 5 and all(numeric[1:]) and not numeric[0] and (cells.iloc[0] or name == table.columns[0]):
             raise InputError(
                 f"The first row under the header, whose label is {table[column].iloc[0]!r}, looks like a second row of "
                 "headings: delete it, or if that is a class, name it with --class."
             )
     return False
+
+
+def _is_a_total(table: pd.DataFrame, column: str) -> bool:
+    *rest, last = map(folded, table[column])
+    return (
+        bool(re.fullmatch(r"(grand )?totals?:?|sum", folded(table.iloc[-1, 0])))
+        and is_number(last)
+        and last not in rest
+    )
 
 # %% ../../nbs/data/tool_exports.ipynb #307c27aa
 def _refused(table: pd.DataFrame, column: str) -> list[bool]:
@@ -74,6 +83,8 @@ def label_cells(table: pd.DataFrame, column: str, known: Collection[str] = ()) -
     cells = table[column].tolist()
     if _is_a_heading(table, column, known):
         cells[0] = None
+    if _is_a_total(table, column):
+        cells[-1] = None
     if class_names(table, column) and -1 in cells:
         say(f"Rows with -1, which `datasets` writes for no label: {cells.count(-1)}.")
         cells = [None if cell == -1 else cell for cell in cells]

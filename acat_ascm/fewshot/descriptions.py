@@ -38,7 +38,7 @@ def split_exclusions(text: str) -> tuple[str, list[str]]:
     for sentence in re.split(r"(?<=[.;!?])\s+", text.strip()):
         kept, *rest = re.split(f"({english.EXCLUSION})", sentence, flags=re.IGNORECASE)
         for opening, phrase in zip(rest[::2], rest[1::2]):
-            if (about or words_in(kept)) and _names_a_kind(opening, phrase):
+            if (about or words_in(kept)) and _names_a_kind(opening, phrase) and not re.search(english.ALL_WELL, kept):
                 excluded.append(phrase.strip(" .;!?()"))
             else:
                 kept += opening + phrase

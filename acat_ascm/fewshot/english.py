@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['TOPIC_PATTERNS', 'OPINION_PATTERNS', 'PAIR_PATTERNS', 'QUESTION_PATTERN', 'NAME_SENTENCES', 'EXCLUSION',
-           'EXCLUDED_KIND', 'NOT_A_THING', 'SENTIMENTS', 'MILD', 'STRONG', 'MORE', 'LESS', 'BACKGROUND_WORDS',
-           'NEGATIONS', 'VERDICTS', 'WORST_TO_BEST', 'EMPTY_WORDS', 'PAIR_COLUMNS', 'NUMBERED_PAIR', 'NUMBERED_PARTS',
-           'ANSWERS', 'RELATIONS', 'CONNECTIVES']
+           'EXCLUDED_KIND', 'ALL_WELL', 'NOT_A_THING', 'SENTIMENTS', 'MILD', 'STRONG', 'MORE', 'LESS',
+           'BACKGROUND_WORDS', 'NEGATIONS', 'VERDICTS', 'WORST_TO_BEST', 'EMPTY_WORDS', 'PAIR_COLUMNS', 'NUMBERED_PAIR',
+           'NUMBERED_PARTS', 'ANSWERS', 'RELATIONS', 'CONNECTIVES']
 
 # %% ../../nbs/fewshot/english.ipynb #3d11e647
 TOPIC_PATTERNS = ("[ Category: {mask} ] {text}", "{text} Topic: {mask} .")
@@ -18,6 +18,7 @@ QUESTION_PATTERN = "{first} Question: {second} ? Answer: {mask} ."  # aCat's, fo
 NAME_SENTENCES = ("{}", "This text is about {}.", "This example is {}.", "It is {}.")
 EXCLUSION = r"^not\b|(?:[,(]\s*|,?\s*\bbut\s+)not\b|[,(]?\s*\b(?:except(?: for)?|excluding|rather than|other than)\b"
 EXCLUDED_KIND = r"(about|including|(an?|any) (\w+ )?(question|request|complaint|report|message)s?)\b"
+ALL_WELL = r"\b(works|worked|fine|ok|okay|good|perfect|well)\W*$"  # before an "except" that names the fault
 NOT_A_THING = r"\w+(ed|ing|ly|able)|paid|sent|worth"  # as the first word after "not"
 
 # %% ../../nbs/fewshot/english.ipynb #28c7b697

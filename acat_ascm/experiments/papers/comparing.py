@@ -13,18 +13,24 @@ from typing import Any
 
 import pandas as pd
 
-from ...core.messages import InputError, listed
+from ...core.messages import InputError
 from .claims import RunPair, judge
+from .protocol import TRAINED
 from .results import facts, summary
 
 Record = dict[str, Any]
 
 # %% ../../../nbs/experiments/papers/comparing.ipynb #3b9137c3
+def _facts(record: Record) -> dict[str, Any]:
+    run = facts(record["run"]) | {"precision": record["hardware"]["precision"]}
+    if run.get("seed") and set(run.get("synonyms", ())) & set(TRAINED):  # whose version is one higher after seed 0
+        run["version"] -= 1
+    return run
+
+
 def differing(records: Sequence[Record]) -> pd.DataFrame:
     "For each record, the facts in which the records differ, apart from the seed."
-    table = pd.DataFrame(
-        [facts(record["run"]) | {"precision": record["hardware"]["precision"]} for record in records], dtype=object
-    )
+    table = pd.DataFrame(map(_facts, records), dtype=object)
     table = table.drop(columns="seed", errors="ignore").map(lambda value: json.dumps(value).strip('"'))
     table = table.replace({"NaN": "", "null": ""})
     changed = {name for record in records for name in record["run"].get("changes", ())}
@@ -45,15 +51,14 @@ PAIRED = ("task", "n_labelled", "scored", "n_scored", "max_rows")
 OWN_PARTS = ("ranker", "head", "corrector", "patterns", "oracle")
 
 
-def _metric(records: Sequence[Record], metric: str | None) -> str:
-    metrics = [record["results"]["metrics"] for record in records]
-    shared = [name for name in metrics[0] if all(name in found for found in metrics)]
-    for name in [metric] if metric else ["accuracy", "patterns", *shared]:
-        if name in shared:
-            return name
-    raise InputError(
-        f"Not every record has the metric {metric or 'accuracy'!r}: they share {listed(shared) or 'none'}."
-    )
+def _scored(record: Record, metric: str | None) -> Record | None:
+    "`record` with one metric, which is called `score`."
+    results = record["results"]
+    for name in [metric] if metric else ["accuracy", "patterns"]:
+        if name in results.get("metrics", ()):
+            score = {part: {"score": results.get(part, {}).get(name)} for part in ("metrics", "predictions")}
+            return record | {"results": results | score, "metric": name}
+    return None
 
 
 def _is_usual(record: Record, baseline: Mapping[str, Any] | None) -> tuple[int, ...]:
@@ -67,26 +72,31 @@ def compare_records(
     records: Sequence[Record], metric: str | None = None, baseline: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:
     "A line for each set of `records` that differ only in their seed."
-    if not (records := [record for record in records if "metrics" in record["results"]]):
-        raise InputError("There is no record with metrics to compare.")
+    if not (records := [scored for record in records if (scored := _scored(record, metric))]):
+        raise InputError(f"There is no record with the metric {metric or 'accuracy'!r}.")
     if baseline and all(_is_usual(record, baseline)[0] for record in records):
         raise InputError(f"No record is like the baseline {dict(baseline)}.")
     table, groups = differing(records), defaultdict[str, Any](lambda: defaultdict(dict))
     for record, line in zip(records, table.to_numpy().tolist()):
-        groups[json.dumps([record["run"].get(name) for name in PAIRED])][tuple(line)][record["run"].get("seed")] = (
-            record
-        )
+        shared = json.dumps([record["run"].get(name) for name in PAIRED])
+        groups[shared][tuple(line)][record["run"].get("seed")] = record
     lines = []
     for rows in groups.values():
-        used = _metric([record for seeds in rows.values() for record in seeds.values()], metric)
         first, *others = sorted(rows, key=lambda line: (_is_usual(next(iter(rows[line].values())), baseline), line))
         for line in (first, *others):
-            scores = summary(pd.Series([100 * record["results"]["metrics"][used] for record in rows[line].values()]))
+            runs = list(rows[line].values())
+            scores = summary(pd.Series([100 * run["results"]["metrics"]["score"] for run in runs]))
             pairs = [
-                RunPair(record, rows[first][seed], used) for seed, record in rows[line].items() if seed in rows[first]
+                RunPair(run, rows[first][seed], "score") for seed, run in rows[line].items() if seed in rows[first]
             ]
             judged = {"verdict": "the baseline"} if line == first else judge(pairs)
-            figures = {"metric": used, "mean": scores["ours"], "spread": scores["spread"], "seeds": scores["seeds"]}
+            figures = {
+                "metric": runs[0]["metric"],
+                "mean": scores["ours"],
+                "spread": scores["spread"],
+                "seeds": len(runs),
+            }
+            figures["collapsed"] = sum(run["results"].get("collapsed", False) for run in runs) or ""
             names = ("pairs", "mean gain", "90% interval", "verdict", "left out")
             lines.append(dict(zip(table, line)) | figures | {name: judged.get(name, "") for name in names})
     found = pd.DataFrame(lines).replace({"verdict": {"supported": "better", "contradicted": "worse"}})

@@ -122,7 +122,9 @@ def trial(run: Run, data_dir: str | None, work: str | None, precision: str) -> d
             for name in ("synonyms", "translations"):
                 (Path(work) / name).mkdir(exist_ok=True)
                 (Path(out) / name).symlink_to(Path(work) / name, target_is_directory=True)
-        return run_ascm(Request(**short), data_dir, Path(out), work=work and out, precision=precision)
+        return run_ascm(
+            Request(**short), data_dir, Path(out), work=work and out, precision=precision, stop_if_collapsed=False
+        )
 
 
 def try_run(run: Run, data_dir: str | None, work: str | None, precision: str) -> float | None:

@@ -60,6 +60,8 @@ def differences(results: Results, report: str) -> str:
         lines.append(f"Runs of other methods that trained on more rows than aCat, having set none aside: {unequal}.")
     if agreeing := sum(own["run"]["method"] == "ascm+sl" and own["run"]["version"] == 1 for own in used):
         lines.append(f"Runs of stair learning that ranked their teachers by agreement, not information: {agreeing}.")
+    if collapsed := sum(record["results"].get("collapsed", False) for record in used):
+        lines.append(f"Runs that ended early, since every model gave the whole pool one class: {collapsed}.")
     machines = sorted({f"{r['hardware']['gpu'] or r['hardware']['cpu']} ({r['hardware']['precision']})" for r in used})
     lines.append(f"Runs used: {len(used)}, on {' and '.join(machines)}." if used else "Nothing has run.")
     return " ".join(filter(None, [*lines, results.unmatched()]))

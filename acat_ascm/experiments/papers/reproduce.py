@@ -238,3 +238,4 @@ def run_all(
     with cluster(scheduler, torch.cuda.device_count()) as client:
         if failures := run_grid(client, jobs, records):
             raise RuntimeError(f"Runs that failed: {failures}. Their notebooks are in {records}.")
+    shutil.rmtree(work / "starts", ignore_errors=True)

@@ -129,6 +129,7 @@ class Scale:
     def parameters(self, method: str, task: str, labels: int, seed: int, **given: Any) -> dict[str, Any]:
         "For `run_ascm`: a run at this scale, but for the `given` parameters, whose `changes` add to the scale's."
         usual = self._ascm(Cell(method, task=task, labels=labels), labels, seed, "release").parameters
+        usual |= {"n_patterns": None} if given.get("patterns") else {}
         return usual | given | {"changes": usual["changes"] | given.get("changes", {})}
 
     def _ascm(self, cell: Cell, labels: int, seed: int, follow: Follow) -> Run:

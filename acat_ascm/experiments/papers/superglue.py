@@ -36,7 +36,7 @@ from ...data.superglue import SUPERGLUE, GlueTask, load_superglue, superglue_met
 from .smoke import materials
 from .task_files import is_task_file, read_task_file
 from ..runner.gpu import within_memory, without_cudnn_attention
-from ..runner.ideas import describe_ideas, load_idea
+from ..runner.ideas import as_typed, describe_ideas, describe_model, load_idea
 from ..runner.journal import until_finished
 from ..runner.predictions import stored_predictions
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
@@ -186,7 +186,7 @@ def describe_superglue(
         "model": model,
     }
     asked |= {"changes": dict(changes or {}), "max_rows": max_rows}
-    asked |= ({"oracle": True} if oracle else {}) | describe_ideas({"corrector": corrector})
+    asked |= ({"oracle": True} if oracle else {}) | describe_ideas({"corrector": corrector}) | describe_model(model)
     wording = fingerprint([own.patterns, own.plain, own.verbalizer, PREFIXES.get(task, PREFIXES["RTE"])[0]])
     return {"kind": "superglue", **asked, "settings": settings, "wording": wording, "version": VERSION}
 
@@ -238,8 +238,9 @@ def run_superglue(
             results = train_and_score(network, task, train, validation, sized, seed, oracle, checkpoint)
         return {**results, "revision": backbone.identity.revision, "micro_batch": micro_batch}
 
-    unasked = ("kind", "settings", "wording", "version", "corrector_source")
+    unasked = ("kind", "settings", "wording", "version", "corrector_source", "model_source")
     asked = {key: value for key, value in run.items() if key not in unasked} | {"precision": compute.precision}
+    asked |= as_typed({"task": task, "corrector": corrector})
     measure = partial(within_memory, attempt, settings.micro_batch or settings.batch_size)
     with until_finished(folder):
         spare = Path(work) / "records" / compute.precision if work else None

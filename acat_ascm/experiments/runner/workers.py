@@ -37,7 +37,11 @@ class Outcome:
 
 
 def execute(source: bytes, parameters: dict[str, Any], log: str | None = None) -> Outcome:
-    with tempfile.TemporaryDirectory() as scratch, Path(log or os.devnull).open("a", 1, "utf-8") as notices:
+    seen = log and Path(log).parent.is_dir()  # the preflight names a work folder that a worker doesn't see
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Path(log if log and seen else os.devnull).open("a", 1, "utf-8") as notices,
+    ):
         path, out, error = Path(scratch) / "run.ipynb", Path(scratch) / "out", None
         path.write_bytes(source)
         try:
