@@ -1650,6 +1650,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                           'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Scale.changes': ( 'experiments/papers/scales.html#scale.changes',
                                                                                                             'acat_ascm/experiments/papers/scales.py'),
+                                                     'acat_ascm.experiments.papers.scales.Scale.own_rates': ( 'experiments/papers/scales.html#scale.own_rates',
+                                                                                                              'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Scale.parameters': ( 'experiments/papers/scales.html#scale.parameters',
                                                                                                                'acat_ascm/experiments/papers/scales.py'),
                                                      'acat_ascm.experiments.papers.scales.Scale.runs': ( 'experiments/papers/scales.html#scale.runs',

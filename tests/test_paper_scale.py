@@ -205,7 +205,7 @@ def test_a_trial_trains_every_stage_with_its_runs_own_batches(paper, monkeypatch
     monkeypatch.setattr("acat_ascm.ascm.method.FRESH_STEPS", 3)
     lessons, distilled = spy(monkeypatch, fine_tuning, "train"), spy(monkeypatch, distillation, "train")
     preflight.trial(Run(run.notebook, run.parameters | {"model": None}), None, None, "fp32")
-    assert [(own[3].steps, own[3].micro_batch) for own in lessons] == [(2, 16)] * 4
+    assert [(own[3].steps, own[3].micro_batch) for own in lessons] == [(4, 16)] * 4
     assert distilled[0][0].kind == "plain"
 
 
@@ -253,6 +253,7 @@ def test_the_preflight_goes_on_after_a_fault_and_writes_no_record(real_worker, r
 
 
 def test_redo_replaces_what_cant_carry_a_claim_in_the_folders_precision(tmp_path, monkeypatch, no_workers):
+    monkeypatch.setattr(gpu, "fastest_precision", lambda: "bf16")
     made, records = no_workers, tmp_path / "smoke/records"
     cells = {Cell("supervised", task=task, labels=10): 1 for task in ("ag_news", "mnli")}
     monkeypatch.setitem(SCALES, "smoke", replace(SCALES["smoke"], seeds=cells, budget={"steps": 1}))

@@ -58,7 +58,7 @@ def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path, monkeypatch):
     monkeypatch.delitem(ascm.REVISIONS, "ascm+sl")  # as if its ranker had not changed
     path = Path(shutil.copy(next(STORED.glob("ag_news-ascm*")), tmp_path))
     run = (old := read_record(path))["run"]
-    today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST)})) | {"data": run["data"]}
+    today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST) if name in run})) | {"data": run["data"]}
     assert recorded(tmp_path, "ag_news-ascm+sl-10-seed0", today, "a test", lambda: 1 / 0) == old
     assert json.loads(path.read_bytes())["format"] == 1
 
@@ -89,7 +89,7 @@ def test_an_mnli_record_without_the_separator_keeps_only_what_came_before_distil
         0,
         0,
     ]
-    assert results.used("ascm_table_3") and not results.used("ascm_table_1")
+    assert results.used("ascm_table_9") and not results.used("ascm_table_1")
     run = read_record(Path(shutil.copy(next(STORED.glob("no-separator/*")), tmp_path)))["run"]
     again = recorded(tmp_path, "mnli-ascm+pet-10-seed0", run, "a test", lambda: {"metrics": {"accuracy": 0.5}})
     assert "partial" not in again and Results("cpu", tmp_path).scores(cell, "accuracy").tolist() == [50]

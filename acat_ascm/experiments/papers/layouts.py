@@ -94,7 +94,7 @@ _ABLATED |= {"without SCM or SI": Cell("no-scm-no-si"), "ASCM": HEAD, "ASCM, cen
 _BLIND = {"P-tuning": Cell("p-tuning"), "aCat": ACAT["aCat, single agent"]}
 _ORACLE = {f"{row}, oracle": replace(cell, variant=(*cell.variant, "oracle")) for row, cell in _BLIND.items()}
 _SOURCES = {"without SI": Cell("no-si"), "skip-gram": Cell("ascm", ("skip-gram",)), "CBOW": Cell("ascm", ("cbow",))}
-_SOURCES |= {"word2vec": HEAD} | {how: Cell("ascm", (how,)) for how in ("union", "intersection")}
+_SOURCES |= {how: Cell("ascm", (how,)) for how in ("word2vec", "union", "intersection")}
 _FIXED = {"fine-tuning": "fine-tuning", "no anchors": "no-anchors", "P-tuning": "p-tuning"}
 _FIXED |= {"random anchors": "random-anchors"}
 
@@ -107,7 +107,9 @@ REPORTS: dict[str, Table] = {
     "ascm_table_6": _ascm(FEW, {"ASCM+iPET": RANDOM, "ASCM+SL": SL}),
     "ascm_table_7": _ascm(SIZES, {"ASCM": HEAD}, "words"),
     "ascm_table_8": {},
-    "ascm_table_9": _ascm(SIZES, {"word2vec": HEAD, "manual": Cell("ascm", ("manual",))}, "patterns", ["mnli"]),
+    "ascm_table_9": _ascm(
+        SIZES, {source: Cell("ascm", (source,)) for source in ("word2vec", "manual")}, "patterns", ["mnli"]
+    ),
     "ascm_table_10": _words(OTHERS),
     "ascm_table_11": _predicted(OTHERS),
     "ascm_figure_1": {},

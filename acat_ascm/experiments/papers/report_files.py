@@ -17,6 +17,7 @@ from ...core.writing import write_atomically
 from .layouts import cells
 from .results import Results
 from .scales import SCALES
+from ..runner.records import run_key
 
 # %% ../../../nbs/experiments/papers/report_files.ipynb #c7ccded1
 def _settings(settings: dict) -> str:
@@ -44,14 +45,14 @@ def differences(results: Results, report: str) -> str:
             f"Where the ASCM paper trains {published} on whole data sets, these runs use {scale.models['base']} "
             f"and samples of the rows ({_settings(dict(scale.rows))}), and change these settings: {_settings(changes)}."
         )
-        methods = {
-            cell.method
-            for cell in wanted
-            if scale.runs(cell) and scale.runs(cell)[0].parameters["method"] == cell.method
-        }
+        rated = {cell.method: rates for cell in wanted if (rates := scale.own_rates(cell))}
         lines += [
-            f"The method {name} has {_settings(dict(own))}." for name, own in scale.rates.items() if name in methods
+            f"The method {name}, where it stops after fine-tuning, has {_settings(rates)}."
+            for name, rates in rated.items()
         ]
+        tuned = [record["run"] for cell in wanted if scale.own_rates(cell) for record in results.records(cell)]
+        if older := {run_key(run) for run in tuned if run["settings"]["head_rate"] == scale.budget["head_rate"]}:
+            lines.append(f"Runs of it that have not been made again at that rate, and may be too low: {len(older)}.")
     if results.scale == "cpu" and any(cell.labels is None for cell in wanted):
         changed = "; ".join(f"{task}, {_settings(dict(own))}" for task, own in scale.glue.items())
         lines.append(f"aCat runs with its first pattern alone, and trains less than in its paper: {changed}.")

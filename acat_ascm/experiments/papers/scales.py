@@ -74,7 +74,10 @@ class Run:
         "The key of an older kind of record, which stands in for this run until it is made."
         if self.notebook == "run_acat":
             return self.on_all_rows().key()
-        run = describe_ascm(Request(**self.parameters))
+        request = Request(**self.parameters)
+        if request.method == "ascm" and "rate" in request.changes and "centred" not in request.changes:
+            request = replace(request, changes={**request.changes, "head_rate": request.changes["rate"]})
+        run = describe_ascm(request)
         return run_key(run | {"version": 1} if run["method"] == "ascm+sl" else run)
 
     def reads(self) -> tuple:
@@ -110,13 +113,17 @@ class Scale:
 
     def changes(self, method: str) -> dict[str, Any]:
         known = flat(PRESETS[method]) if method in PRESETS else {}
-        return {name: value for name, value in self.budget.items() if name in known} | dict(self.rates.get(method, {}))
+        return {name: value for name, value in self.budget.items() if name in known}
+
+    def own_rates(self, cell: Cell) -> dict[str, float]:
+        "Sources of synonyms are compared at the budget's rates."
+        return dict(self.rates.get(cell.method, {})) if cell.variant in ((), ("centred",)) else {}
 
     def runs(self, cell: Cell, follow: Follow = "release") -> list[Run]:
         if self.models["base"] == self.models["large"]:
             cell = replace(cell, base=False)
-        distilled = replace(cell, method="ascm+pet")
-        alike = cell.method == "ascm" and not cell.variant and self.changes("ascm") == self.changes("ascm+pet")
+        distilled = replace(cell, method="ascm+pet", variant=())
+        alike = cell.method == "ascm" and cell.variant in ((), ("word2vec",)) and not self.own_rates(cell)
         if alike and (self.seeds is None or distilled in self.seeds):
             cell = distilled  # which measures the same models on its way
         once = cell.method in ("synonyms", "unsupervised")
@@ -133,7 +140,7 @@ class Scale:
         return usual | given | {"changes": usual["changes"] | given.get("changes", {})}
 
     def _ascm(self, cell: Cell, labels: int, seed: int, follow: Follow) -> Run:
-        sources, changes = list(cell.variant or ["word2vec"]), self.changes(cell.method)
+        sources, changes = list(cell.variant or ["word2vec"]), self.changes(cell.method) | self.own_rates(cell)
         if cell.variant == ("centred",):
             sources, changes = ["word2vec"], changes | {"centred": True}
         if cell.variant in (("union",), ("intersection",)):
