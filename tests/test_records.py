@@ -58,7 +58,9 @@ def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path, monkeypatch):
     monkeypatch.delitem(ascm.REVISIONS, "ascm+sl")  # as if its ranker had not changed
     path = Path(shutil.copy(next(STORED.glob("ag_news-ascm*")), tmp_path))
     run = (old := read_record(path))["run"]
-    today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST) if name in run})) | {"data": run["data"]}
+    today = ascm.describe_ascm(Request(**{name: run[name] for name in asdict(REQUEST) if name in run})) | {
+        "data": run["data"]
+    }
     assert recorded(tmp_path, "ag_news-ascm+sl-10-seed0", today, "a test", lambda: 1 / 0) == old
     assert json.loads(path.read_bytes())["format"] == 1
 

@@ -13,7 +13,9 @@ FOLDER = Path(__file__).parent.parent / "nbs/tutorials"
 
 def without_bars(text: str) -> str:
     lines = (line.rpartition("\r")[2] for line in text.split("\n"))
-    return "".join(f"{line}\n" for line in lines if line.strip() and not re.search(r"\d%\||\x1b\[A|^\[IPKernelApp\]", line))
+    return "".join(
+        f"{line}\n" for line in lines if line.strip() and not re.search(r"\d%\||\x1b\[A|^\[IPKernelApp\]", line)
+    )
 
 
 if __name__ == "__main__":
