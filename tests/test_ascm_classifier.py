@@ -18,6 +18,7 @@ TEXTS, LABELS = toy_texts(30)
 POOL, TEST = toy_texts(300, seed=1)[0], toy_texts(150, seed=2)
 # A tiny random model needs a higher rate than a pretrained one, and can do with fewer steps.
 QUICK = {"rate": 3e-3, "head_rate": 1e-2, "steps": 200, "stair_steps": 20, "synonym_epochs": 2, "n_patterns": 2}
+GENTLE = {"rate": 1e-3, "head_rate": 3e-3, "stair_steps": 100}  # at QUICK's rates a lesson can lose a whole class
 UNTRAINED = {"adapt": False, "steps": 0, "rounds": 0, "distil_steps": 0, "student": "pattern"}
 
 
@@ -32,8 +33,7 @@ def make(tiny):
         ("fast", {}),
         ("fast", {"rounds": 2, "stair_steps": 20, "joined": False}),
         ("tuned", {**QUICK, "layers": 1, "rate": 1e-3, "head_rate": 1e-3, "steps": 60, "regress": True}),
-        # At this rate a lesson's first steps upset the model, and it needs more to settle.
-        ("tuned", {**QUICK, "layers": 1, "adapt": False, "joined": False, "rounds": 3, "stair_steps": 100}),
+        ("tuned", {**QUICK, **GENTLE, "layers": 1, "adapt": False, "joined": False, "rounds": 3}),
         ("paper", {**QUICK, "distil_epochs": 6}),
     ],
 )

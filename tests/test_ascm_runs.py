@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gensim import downloader
+from gensim.models import KeyedVectors
 from scipy.special import softmax
 from torch import nn
 
@@ -138,15 +139,17 @@ def test_the_data_fingerprint_follows_the_files_that_a_run_reads(tmp_path):
 
 
 def test_vectors_without_a_file_come_from_gensim(tmp_path, monkeypatch):
-    monkeypatch.setattr(downloader, "load", lambda name: name)
+    (vectors := KeyedVectors(2)).add_vectors(["a", "b"], [[3, 4], [0, 2]])
+    monkeypatch.setattr(downloader, "load", {"word2vec-google-news-300": vectors}.get)
     monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path / "gensim"))
-    assert synonym_source("word2vec", replace(REQUEST, model="any"), tmp_path) == "word2vec-google-news-300"
+    assert synonym_source("word2vec", replace(REQUEST, model="any"), tmp_path) is vectors
+    assert vectors.norms.tolist() == [5, 2]
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"task": "news"}, "The tasks are"),
+        ({"task": "news"}, "is not one of 'ag_news'"),
         ({"method": "uda", "n_labelled": 0}, "can't run with 0 labels"),
         ({"changes": {"step": 1}}, "no setting 'step'"),
         ({"follow": "code"}, "follows one of"),

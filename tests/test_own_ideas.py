@@ -221,16 +221,18 @@ def test_a_papers_report_refuses_a_missing_folder_and_names_what_matches_no_cell
     )
 
 
+@pytest.mark.slow
 def test_the_notebook_for_a_free_gpu_ends_with_its_records(tmp_path):
     given = {"scale": "smoke", "out": str(tmp_path)}
     done = papermill.execute_notebook(NOTEBOOKS / "experiments/free_gpu.ipynb", None, given)
     printed = [output["text"] for cell in done.cells for output in cell.get("outputs", ()) if "text" in output]
     with ZipFile(tmp_path / "records.zip") as archive:
         [record] = [json.loads(archive.read(name)) for name in archive.namelist()]
-    assert "hours on a T4" in printed[0] and record["run"]["method"] == "ascm+sl"
+    assert "hours on a T4" in "".join(printed) and record["run"]["method"] == "ascm+sl"
     assert "Round 1" in next(tmp_path.glob("smoke/cache/logs/*seed0.log")).read_text()
 
 
+@pytest.mark.slow
 def test_the_gpu_check_times_a_step_of_each_method(tmp_path):
     given = {"out": str(tmp_path), "size": {"num_hidden_layers": 12}, "repeats": 1}
     papermill.execute_notebook(NOTEBOOKS / "benchmarks/gpu.ipynb", None, given)

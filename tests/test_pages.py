@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 PAGES = Path(__file__).parent.parent / "nbs"
-SILENT = ("assert_", "test_fail", "disable_progress_bars")
+SILENT = ("assert_", "test_fail", "disable_progress_bars", "run_all")
 
 
 def shows_something(source):

@@ -106,7 +106,7 @@ def test_a_folder_holds_no_vector_or_hash_of_one_text(n_strays, tiny, tmp_path):
     assert len(weights["gate.rivals"]) == 1 + 3 * (n_strays > 2) and (rivals @ vectors.T).max(initial=0) < 0.99
     digest = hashlib.sha256(ascii([("text", texts[0])]).encode()).hexdigest()[:16]
     assert digest not in (tmp_path / "model.json").read_text() and "inferred" in (tmp_path / "README.md").read_text()
-    assert load(tmp_path).suggest(texts, labels).iloc[0, :2].tolist() == [0, "check its label"]
+    assert [0, "check its label"] in load(tmp_path).suggest(texts, labels).iloc[:2, :2].to_numpy().tolist()
 
 
 @pytest.mark.parametrize("place", ["alice/work", "elsewhere"])

@@ -23,7 +23,7 @@ def _names_a_kind(opening: str, phrase: str) -> bool:
         return False
     if re.search("except|excluding", opening, re.IGNORECASE):
         return words[0] not in ("that", "when", "it", "they", "i")
-    if re.match(english.EXCLUDED_KIND, " ".join(words)):
+    if re.match(english.EXCLUDED_KIND, " ".join(words)) or (opening.lower() == "not" and words[0] in ("a", "an")):
         return True
     first = re.split(r",| or | and ", phrase.lower().strip(" .;!?()"))[0].split() or words
     plain = first[0] not in ENGLISH_STOP_WORDS and not re.fullmatch(english.NOT_A_THING, first[0])

@@ -63,6 +63,7 @@ VERSION = 1
 
 def our_method(effort: str) -> dict[str, Any]:
     unread = ("cosine_sharpness", "names_in_mean", "labels_for_half", *flat(FAST.tuning)) if effort == "fast" else ()
+    unread += ("centred",)  # which a fusion always is
     settings, priors = ({k: v for k, v in flat(own).items() if k not in unread} for own in (EFFORTS[effort], PRIORS))
     wording = [english.NAME_SENTENCES, *(asdict(LANGUAGES[code]) for code in ("en", "de", "es", "zh"))]
     return {"settings": settings, "priors": priors, "wording": fingerprint(wording)}

@@ -184,11 +184,12 @@ def run_variant(
     rankers: dict[str, Ranker] = {"oracle": on_test, "ascm+ipet": agreement}  # iPET's only orders the students
     pick = random_teacher(recipe.rng) if method == "ascm+ipet" else choose_teacher
 
-    def choose(student: int, teachers: Sequence[Teacher]) -> Teacher:
-        if stop_if_collapsed and not any(np.ptp(learner.latest.argmax(1)) for learner in learners):
+    def unless_collapsed(student: int, teachers: Sequence[Teacher]) -> Teacher:
+        if not any(np.ptp(learner.latest.argmax(1)) for learner in learners):
             raise CollapsedError
         return pick(student, teachers)
 
+    choose = unless_collapsed if stop_if_collapsed else pick
     settings = override(recipe.settings, {"rounds": 0} if method == "ascm+pet" else {})
     steps = Steps(lambda _: learners, ranker or rankers.get(method), choose, finish if method in DISTILLED else None)
     try:
