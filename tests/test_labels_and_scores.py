@@ -227,6 +227,14 @@ def test_the_language_is_that_of_what_people_wrote(texts, code):
     assert find_language(texts) == code
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_varieties_of_chinese_are_no_mixture():
+    assert (
+        find_language(["佢哋今日唔得閒去睇戲", "我哋喺邊度食飯呀", "我们的包裹还没有送到", "这个月的账单有问题"])
+        == "zh"
+    )
+
+
 @pytest.mark.parametrize(("texts", "code"), [(ENGLISH[:15] + GERMAN, "de"), (ENGLISH + GERMAN[:9], "en")])
 def test_mixed_languages_are_named(texts, code):
     with pytest.warns(UserWarning, match="mix languages"):

@@ -138,7 +138,8 @@ def find_language(texts: Sequence[str]) -> str:
             groups[_likeliest(part)].append(part)
     for parts in groups.values():
         sample = " ".join(parts[:30])
-        counts[_likeliest(sample, max(MARGIN, MARGIN_EACH * len(sample)))] += len(parts)
+        found = _likeliest(sample, max(MARGIN, MARGIN_EACH * len(sample)))
+        counts["zh" if found in ("wuu", "yue") else found] += len(parts)  # short Chinese texts often pass for those
     foreign = sorted(counts.keys() - {"en"}, key=lambda code: (-counts[code], code))
     code = foreign[0] if 2 * counts["en"] <= counts.total() > 0 else "en"
     if len(common := [(found, n) for found, n in counts.most_common() if n >= max(2, counts.total() / 10)]) > 1:
