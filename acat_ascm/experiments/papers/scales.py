@@ -232,7 +232,13 @@ SCALES = {
         | {"layers": 2, "max_length": 96, "batch_size": 16, "rate": 1e-4, "head_rate": 1e-4, "mlm_weight": 0}
         | {"repeats": 1, "ratio": 1, "translator": "t5"},
         vectors=("word2vec", "glove"),
-        glue={"CB": {"epochs": 10, "period": 4}, "COPA": {"epochs": 5, "repeats": 1}},
+        glue={
+            "CB": {"epochs": 10, "period": 4},
+            "COPA": {"epochs": 4, "repeats": 3},
+            "WSC": {"epochs": 8, "period": 4, "repeats": 2},
+            "WiC": {"epochs": 2},
+            "RTE": {"epochs": 3, "repeats": 5},
+        },
         patterns=(1,),
         rates={"ascm": {"head_rate": 1e-5}},
     ),
