@@ -234,7 +234,7 @@ def test_the_notebook_for_a_free_gpu_ends_with_its_records(tmp_path):
 
 @pytest.mark.slow
 def test_the_gpu_check_times_a_step_of_each_method(tmp_path):
-    given = {"out": str(tmp_path), "size": {"num_hidden_layers": 12}, "repeats": 1}
+    given = {"out": str(tmp_path), "size": {"num_hidden_layers": 12}, "vocabulary": 1000, "repeats": 1}
     papermill.execute_notebook(NOTEBOOKS / "benchmarks/gpu.ipynb", None, given)
     [record] = read_records(tmp_path)
     assert len(record["results"]) == 9 and all(found["seconds a step"] > 0 for found in record["results"].values())

@@ -7,10 +7,12 @@ __all__ = ['DTYPES', 'Compute', 'choose_compute']
 
 # %% ../../nbs/core/device.ipynb #00b74e56
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .messages import InputError, listed
 
@@ -29,9 +31,14 @@ class Compute:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
-    def autocast(self) -> AbstractContextManager:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        "Run an encoder's layers in this precision, and with any kernel for attention but cuDNN's."
+        low = self.dtype != torch.float32
+        kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
         # Inside a caller's own autocast, the cache would keep a weight's 16-bit copy after the weight had trained.
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)
+        with torch.autocast(self.device.type, self.dtype, enabled=low, cache_enabled=False), sdpa_kernel(kernels):
+            yield
 
 # %% ../../nbs/core/device.ipynb #6052d2be
 def _cpu_precision() -> str:

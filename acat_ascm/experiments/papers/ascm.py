@@ -47,7 +47,7 @@ from acat_ascm.experiments.papers.protocol import (
 from .smoke import materials
 from .variants import RANKED, SHARE_A_START, VARIANTS, run_variant
 from .words import word_map
-from ..runner.gpu import within_memory, without_cudnn_attention
+from ..runner.gpu import within_memory
 from ..runner.ideas import as_typed, describe_ideas, describe_model, load_idea
 from ..runner.journal import Journal, once, until_finished
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
@@ -222,10 +222,9 @@ def run_ascm(
         return results | {"rows": rows, "revision": backbone.identity.revision, "micro_batch": micro_batch}
 
     def measure() -> dict[str, Any]:
-        with without_cudnn_attention():
-            if run["follow"] == "paper":
-                return attempt(whole)
-            return within_memory(attempt, flat(settings)["micro_batch"] or whole)
+        if run["follow"] == "paper":
+            return attempt(whole)
+        return within_memory(attempt, flat(settings)["micro_batch"] or whole)
 
     asked = {key: run[key] for key in asdict(request) if key in run} | {"precision": compute.precision}
     asked |= as_typed({"task": request.task, "ranker": request.ranker, "head": request.head})

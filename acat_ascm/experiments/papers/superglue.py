@@ -35,7 +35,7 @@ from ...data.splits import hold_out
 from ...data.superglue import SUPERGLUE, GlueTask, load_superglue, superglue_metrics
 from .smoke import materials
 from .task_files import is_task_file, read_task_file
-from ..runner.gpu import within_memory, without_cudnn_attention
+from ..runner.gpu import within_memory
 from ..runner.ideas import as_typed, describe_ideas, describe_model, load_idea
 from ..runner.journal import until_finished
 from ..runner.predictions import stored_predictions
@@ -230,7 +230,7 @@ def run_superglue(
             Backbone(materials(model, data_dir, superglue=True)[0], compute),
             replace(settings, micro_batch=micro_batch),
         )
-        with seeded(seed), backbone.caching(), without_cudnn_attention():
+        with seeded(seed), backbone.caching():
             network: Any = build(backbone, task, method, pattern, sized)
             if corrector:
                 network.corrector = load_idea(corrector)(len(network.fixed), network.state_width).to(compute.device)
