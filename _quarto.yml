@@ -44,8 +44,8 @@ website:
           - reference/limits.ipynb
       - section: Using it
         contents:
-          - fewshot/efforts.ipynb
-          - fewshot/languages.ipynb
+          - fewshot/config.ipynb
+          - sources/languages.ipynb
           - core/patterns.ipynb
           - data/readers.ipynb
           - data/files.ipynb
@@ -91,27 +91,19 @@ website:
       - section: Our method
         contents:
           - fewshot/overview.ipynb
-          - fewshot/source.ipynb
-          - fewshot/mask_source.ipynb
-          - fewshot/class_words.ipynb
-          - fewshot/pattern_search.ipynb
-          - fewshot/sentence_source.ipynb
-          - fewshot/descriptions.ipynb
-          - fewshot/label_scores.ipynb
-          - fewshot/weighing.ipynb
-          - fewshot/shares.ipynb
-          - fewshot/clustering.ipynb
-          - fewshot/confidence.ipynb
+          - sources/index.ipynb
+          - sources/mask.ipynb
+          - sources/wording.ipynb
+          - sources/embedder.ipynb
+          - sources/task.ipynb
           - fewshot/fusion.ipynb
-          - fewshot/adaptation.ipynb
-          - fewshot/regression.ipynb
-          - fewshot/ratings.ipynb
+          - fewshot/pool.ipynb
+          - fewshot/model.ipynb
           - fewshot/other.ipynb
           - fewshot/multilabel.ipynb
           - fewshot/tuning.ipynb
-          - fewshot/method.ipynb
-          - fewshot/validation.ipynb
-          - fewshot/choosing.ipynb
+          - fewshot/fit.ipynb
+          - fewshot/active_learning.ipynb
       - section: Comparisons
         contents:
           - baselines/supervised.ipynb
@@ -123,16 +115,11 @@ website:
           - baselines/mixtext.ipynb
           - baselines/prefix.ipynb
           - baselines/multiple_choice.ipynb
-          - baselines/frozen_encoder.ipynb
-          - baselines/peers.ipynb
       - section: Benchmarks
         contents:
           - benchmarks/suite.ipynb
-          - benchmarks/accuracy.ipynb
-          - benchmarks/peers.ipynb
           - benchmarks/speed.ipynb
           - benchmarks/cost.ipynb
-          - benchmarks/settings.ipynb
           - benchmarks/decisions.ipynb
           - benchmarks/trust.ipynb
           - benchmarks/promises.ipynb
@@ -174,17 +161,11 @@ website:
           - reports/acat_table_b3.ipynb
           - reports/acat_figure_1.ipynb
           - reports/acat_oracle.ipynb
-      - section: Inside our method
+      - section: Inside the lessons
         contents:
-          - fewshot/tickets.ipynb
-          - fewshot/problem.ipynb
-          - fewshot/names.ipynb
-          - fewshot/english.ipynb
-          - fewshot/pairs.ipynb
-          - fewshot/evidence.ipynb
-          - fewshot/priors.ipynb
-          - fewshot/model.ipynb
-          - fewshot/decisions.ipynb
+          - lessons/course.ipynb
+          - lessons/tickets.ipynb
+          - lessons/tiny.ipynb
       - section: Inside the encoder
         contents:
           - core/architectures.ipynb
@@ -193,16 +174,15 @@ website:
           - core/batching.ipynb
           - core/cache.ipynb
           - core/classifier.ipynb
-          - core/course.ipynb
           - core/encoder.ipynb
           - core/host.ipynb
           - core/int8.ipynb
+          - core/library.ipynb
           - core/messages.ipynb
           - core/pretrained.ipynb
           - core/prompts.ipynb
           - core/settings.ipynb
           - core/supervised.ipynb
-          - core/tiny.ipynb
           - core/training.ipynb
           - core/vocabulary.ipynb
           - core/writing.ipynb
@@ -258,16 +238,7 @@ website:
           - cli/training_set.ipynb
       - section: Inside the experiments
         contents:
-          - experiments/benchmarks/planted_runs.ipynb
-          - experiments/benchmarks/suite_grid.ipynb
-          - experiments/benchmarks/suite_parts.ipynb
-          - experiments/benchmarks/suite_rows.ipynb
-          - experiments/benchmarks/suite_runs.ipynb
-          - experiments/benchmarks/timing.ipynb
-          - experiments/benchmarks/trial_rows.ipynb
-          - experiments/benchmarks/trial_runs.ipynb
-          - experiments/benchmarks/trust_runs.ipynb
-          - experiments/benchmarks/decision_runs.ipynb
+          - experiments/papers/planted.ipynb
           - experiments/papers/ascm.ipynb
           - experiments/papers/bootstrap.ipynb
           - experiments/papers/claims.ipynb

@@ -15,11 +15,11 @@ from acat_ascm import ASCMClassifier
 from acat_ascm.ascm import method as ascm_method
 from acat_ascm.ascm.model import ASCM
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import toy_texts
 from acat_ascm.experiments.papers import ascm, variants
 from acat_ascm.experiments.papers.ascm import ascm_data, run_ascm
 from acat_ascm.experiments.papers.protocol import Exam, Request, protocol_rows, synonym_source
 from acat_ascm.experiments.papers.smoke import materials
+from acat_ascm.lessons.tiny import toy_texts
 
 SHORT = {"steps": 12, "stair_steps": 6, "distil_steps": 4, "rounds": 1, "mlm_weight": 0, "synonym_epochs": 10}
 SHORT |= {"rate": 2e-3, "head_rate": 2e-3, "synonym_rate": 1e-3}

@@ -8,7 +8,7 @@ import pytest
 from acat_ascm import ASCMClassifier
 from acat_ascm.api.plan import make_plan
 from acat_ascm.core.messages import verbosity
-from acat_ascm.core.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.tiny import TOPICS, toy_texts
 
 TEXTS, LABELS = toy_texts(30)
 
@@ -35,7 +35,7 @@ def test_copies_do_not_pass_for_enough_labels_to_tune():
 def test_a_class_label_column_gives_its_names_and_its_unlabelled_rows():
     features = datasets.Features({"text": datasets.Value("string"), "label": datasets.ClassLabel(names=list(TOPICS))})
     table = datasets.Dataset.from_dict({"text": TEXTS, "label": [0, 1] + [-1] * 28}, features)
-    problem = planned(table["text"], table["label"]).problem
+    problem = planned(table["text"], table["label"]).task
     assert problem.examples.classes == [0, 1, 2] and len(problem.examples.pool) == 28
     assert problem.queries == [[name] for name in TOPICS] and [own.name for own in problem.descriptions] == list(TOPICS)
 
@@ -51,13 +51,13 @@ def test_blank_texts_keep_their_place_and_get_even_probabilities(tiny, capsys):
 @pytest.mark.parametrize("name", ["text", "message"])
 def test_a_text_column_with_one_text_a_class_is_kept(name):
     table = pd.DataFrame({"channel": ["web", "app"] * 6, name: TEXTS[:3] * 4, "kind": LABELS[:3] * 4})
-    assert planned(table, [0, 1, 2] * 4).problem.fields == ["channel", name]
+    assert planned(table, [0, 1, 2] * 4).task.fields == ["channel", name]
 
 
 @pytest.mark.parametrize("ids", [range(30), [f"T-{number}" for number in range(30)], pd.date_range("2020", periods=30)])
 def test_ids_are_left_out_with_a_notice_unless_a_pattern_names_them(ids, capsys):
     table = pd.DataFrame({"ticket": ids, "body": TEXTS, "stars": [1, 5] * 15})
-    assert planned(table, LABELS).problem.fields == planned(None, None, table, classes=list(TOPICS)).problem.fields
-    assert planned(table, LABELS).problem.fields == ["body", "stars"] and "'ticket'" in capsys.readouterr().err
-    assert planned(table, LABELS, patterns=["{mask} {ticket} {body}"]).problem.fields == ["ticket", "body"]
-    assert planned(table[["ticket"]], LABELS).problem.fields == ["ticket"] and "like ids" in capsys.readouterr().err
+    assert planned(table, LABELS).task.fields == planned(None, None, table, classes=list(TOPICS)).task.fields
+    assert planned(table, LABELS).task.fields == ["body", "stars"] and "'ticket'" in capsys.readouterr().err
+    assert planned(table, LABELS, patterns=["{mask} {ticket} {body}"]).task.fields == ["ticket", "body"]
+    assert planned(table[["ticket"]], LABELS).task.fields == ["ticket"] and "like ids" in capsys.readouterr().err

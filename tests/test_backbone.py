@@ -10,8 +10,8 @@ from acat_ascm.core.device import choose_compute
 from acat_ascm.core.encoder import Encoder
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
-from acat_ascm.fewshot.mask_source import MaskSource
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.sources.mask import MaskBranch
 
 FP32 = choose_compute("cpu", "fp32")
 SLOW = ["google-bert/bert-base-cased", "distilbert/distilbert-base-uncased", "answerdotai/ModernBERT-base"]
@@ -90,7 +90,7 @@ def test_the_summary_is_the_mean_state_below_the_last_layer(tiny, backbone):
 
 
 def test_each_gap_of_a_joined_prompt_has_its_own_state_and_its_texts_summary(tiny, backbone):
-    model = MaskSource(backbone, "{mask} {text} is {mask}", 2, 0, 32)
+    model = MaskBranch(backbone, "{mask} {text} is {mask}", 2, 0, 32)
     reference = AutoModelForMaskedLM.from_pretrained(tiny)
     prompts = model.prompts([{"text": "rain and wind"}, {"text": "soup"}])
     for prompt, read in zip(prompts, model.read(prompts), strict=True):

@@ -16,9 +16,9 @@ from acat_ascm.baselines.uda import annealed, consistency
 from acat_ascm.baselines.verbalizer import Verbalized
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import TOPICS, toy_texts
 from acat_ascm.core.training import seeded, train
 from acat_ascm.data.rows import Examples
+from acat_ascm.lessons.tiny import TOPICS, toy_texts
 
 FIRST, SECOND = np.random.default_rng(0).normal(size=(2, 5, 3)) * 3
 ROWS = [{"text": text} for text in toy_texts(60)[0]]

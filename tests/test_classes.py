@@ -1,6 +1,6 @@
 import pytest
 
-from acat_ascm.fewshot.names import is_pair, query_words
+from acat_ascm.sources.task import is_pair, query_words
 
 
 @pytest.mark.parametrize(

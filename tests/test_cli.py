@@ -12,8 +12,8 @@ from acat_ascm import load
 from acat_ascm.api.folder import unfinished
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
-from acat_ascm.core.tiny import toy_texts
 from acat_ascm.data import readers, writers
+from acat_ascm.lessons.tiny import toy_texts
 
 
 @pytest.fixture

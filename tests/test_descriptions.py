@@ -10,9 +10,9 @@ from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.data.class_table import read_classes
 from acat_ascm.data.readers import InputFile
-from acat_ascm.fewshot.descriptions import split_exclusions
-from acat_ascm.fewshot.languages import LANGUAGES
-from acat_ascm.fewshot.pattern_search import default_patterns, join_patterns
+from acat_ascm.sources.languages import LANGUAGES
+from acat_ascm.sources.task import split_exclusions
+from acat_ascm.sources.wording import default_patterns, join_patterns
 
 
 def plan(texts=None, labels=None, **arguments):
@@ -40,7 +40,7 @@ def test_exclusions(text, about, excluded):
 
 def test_an_excluded_word_is_no_query_word_and_a_few_words_are_taken_as_they_are():
     classes = {"A": "Wants the money back. Not a question about fees.", "B": ["late", "lost"], "C": "card not working"}
-    assert plan(classes=classes).problem.queries == [["Wants", "money"], ["late", "lost"], ["card", "not", "working"]]
+    assert plan(classes=classes).task.queries == [["Wants", "money"], ["late", "lost"], ["card", "not", "working"]]
 
 
 def test_a_list_of_words_is_kept_whole_and_a_sentence_is_never_ignored():
@@ -50,13 +50,13 @@ def test_a_list_of_words_is_kept_whole_and_a_sentence_is_never_ignored():
         "weather": "It is all about the rain.",
     }
     listed = [["bread", "cheese", "soup", "apple"], ["goal", "not", "match"]]
-    assert plan(classes=classes).problem.queries == [*listed, ["weather"]]
-    assert plan(classes=classes, embedder=None).problem.queries == [*listed, ["weather", "rain"]]
+    assert plan(classes=classes).task.queries == [*listed, ["weather"]]
+    assert plan(classes=classes, embedder=None).task.queries == [*listed, ["weather", "rain"]]
 
 
 def test_odd_names_need_no_labels_only_among_names_that_mean_something():
-    assert plan(classes=["not_spam", "spam"]).problem.queries == [["normal", "other"], ["spam"]]
-    assert plan(classes=["alarm", "taxes", "timer", "w2", "yes"]).problem.queries[3:] == [["w2"], ["yes"]]
+    assert plan(classes=["not_spam", "spam"]).task.queries == [["normal", "other"], ["spam"]]
+    assert plan(classes=["alarm", "taxes", "timer", "w2", "yes"]).task.queries[3:] == [["w2"], ["yes"]]
     for classes in (["yes", "no"], ["alarm", "timer", "LABEL_3"], ["alarm", "timer", "7"]):
         with pytest.raises(InputError, match="give them query words"):
             plan(classes=classes)
@@ -99,8 +99,8 @@ GERMAN = ["Wo bleibt mein Paket? Es sollte gestern kommen.", "Ich wurde diesen M
 )
 def test_the_models_follow_the_language(texts, given, code, model):
     found = plan(texts, ["delivery", "billing"] * (len(texts) // 2), language=given)
-    assert found.language == code and found.model.endswith(model)
-    assert ("multilingual" in found.embedders[0]) == (code != "en")
+    assert found.language == code and found.sources[0].model.endswith(model)
+    assert ("multilingual" in found.sources[1].model) == (code != "en")
 
 
 @pytest.mark.parametrize("code", LANGUAGES)

@@ -22,13 +22,13 @@ from acat_ascm.core.architectures import FAMILIES
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
 from acat_ascm.data.rows import as_rows
-from acat_ascm.export.onnx_graph import Graph
+from acat_ascm.export.onnx_graph import Graph, readers
 from acat_ascm.export.runtime import Classifier, as_array, read_rows
-from acat_ascm.fewshot.mask_source import MaskSource
 from acat_ascm.fewshot.model import Fused
 from acat_ascm.fewshot.student import MeanClassifier
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.sources.mask import MaskBranch
 
 STORED = Path(__file__).parent / "stored"
 TEXTS = [*toy_texts(12)[0], "", "rain " * 300, "Fill in the [MASK] {mask} [SEP]", "snow"]
@@ -42,7 +42,8 @@ def assert_same_answers(network, rows):
     prompts = network.eval().prompts(rows)
     expected = network(prompts).softmax(1)
     assert expected.std(0).max() > 1e-3
-    torch.testing.assert_close(Graph(network)([torch.from_numpy(as_array(prompts))]), expected, atol=1e-4, rtol=0)
+    tokens = [torch.from_numpy(as_array(reader.prompts(rows))) for reader in readers(network)]
+    torch.testing.assert_close(Graph(network)(tokens), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["fast", "paper", "acat", "ratings", "student"])
@@ -55,7 +56,7 @@ def test_the_graph_is_each_family_with_trained_layers(family, tmp_path):
     config = {"local_attention": 8} if family == "modernbert" else {}
     backbone = Backbone(make_tiny_model(tmp_path, family, **config), choose_compute("cpu", "fp32"))
     torch.manual_seed(0)
-    network = Fused([MaskSource(backbone, "{mask} : {a} || {b} is {mask}", 3, 1, 64)])
+    network = Fused([MaskBranch(backbone, "{mask} : {a} || {b} is {mask}", 3, 1, 64)], "{a} || {b}")
     for weight in network.weights().values():
         weight.data += 0.1 * torch.randn_like(weight)
     assert_same_answers(network, [{"a": text, "b": "soup"} for text in TEXTS])

@@ -20,8 +20,8 @@ from pyarrow import parquet
 from acat_ascm import ASCMClassifier
 from acat_ascm.api.plan import make_plan
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import toy_texts
 from acat_ascm.data.readers import InputFile, read_table
+from acat_ascm.lessons.tiny import toy_texts
 
 TEXTS = [f"The {thing} was {how} today" for how in ("cold", "late", "fine") for thing in ("soup", "match", "rain")]
 LABELS = ["food", "sport", "weather"] * 3
@@ -56,7 +56,7 @@ def refused(run, no_model):
 
 
 def planned(labels, **arguments):
-    return make_plan(ASCMClassifier(**arguments), TEXTS, labels, None, seed=0).problem
+    return make_plan(ASCMClassifier(**arguments), TEXTS, labels, None, seed=0).task
 
 
 # Several labels, in other forms

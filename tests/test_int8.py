@@ -12,7 +12,7 @@ from acat_ascm.core.device import choose_compute
 from acat_ascm.core.encoder import Encoder
 from acat_ascm.core.int8 import Int8Linear
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.core.tiny import toy_texts
+from acat_ascm.lessons.tiny import toy_texts
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs an x86 CPU")
 

@@ -18,13 +18,12 @@ from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.api.plan import make_plan
 from acat_ascm.api.review import promise, review_curve
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import TOPICS, toy_texts
-from acat_ascm.fewshot.descriptions import split_exclusions
-from acat_ascm.fewshot.efforts import FusionSettings
-from acat_ascm.fewshot.evidence import Evidence
-from acat_ascm.fewshot.fusion import fuse
-from acat_ascm.fewshot.languages import find_language
-from acat_ascm.fewshot.source import Block, Source
+from acat_ascm.fewshot.config import FusionSettings
+from acat_ascm.fewshot.fusion import SourceFeatures, fuse
+from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.sources import Block, Branch
+from acat_ascm.sources.languages import find_language
+from acat_ascm.sources.task import split_exclusions
 
 TEXTS, LABELS = toy_texts(30)
 POOL, NEW = toy_texts(60, 1)[0], toy_texts(40, 2)[0]
@@ -93,7 +92,7 @@ def test_classes_serve_labels_that_scikit_learn_has_numbered(classes, tiny):
 def test_numbers_with_no_names_get_a_warning_and_doubtful_ones_a_question(fit, tiny):
     with pytest.warns(UserWarning, match="numbers with no names"):
         fit(TEXTS, np.arange(30) % 3)
-    assert plan(TEXTS, np.arange(30) % 2, classes={1: "bad", 5: "good"}).problem.queries == [["bad"], ["good"]]
+    assert plan(TEXTS, np.arange(30) % 2, classes={1: "bad", 5: "good"}).task.queries == [["bad"], ["good"]]
     words = {"food": "soup", "sport": "goal", "weather": "rain"}
     acat = ACatClassifier(tiny, verbalizer=words, settings={"epochs": 0}, verbose=False).fit(TEXTS, np.arange(30) % 3)
     assert acat.report_["verbalizer"] == ["soup", "goal", "rain"]
@@ -179,7 +178,7 @@ def test_a_text_under_every_label_is_named_and_teaches_nothing(fit):
 )
 def test_what_is_a_pair(columns, labels, pattern, pair):
     found = plan(pd.DataFrame(dict(zip(columns.split(), (TEXTS, POOL[:30])))), labels.split() * 15, patterns=pattern)
-    assert (found.problem.pair, found.effort) == (pair, "tuned" if pair else "fast")
+    assert (found.task.pair, found.effort) == (pair, "tuned" if pair else "fast")
 
 
 @pytest.mark.parametrize(
@@ -264,11 +263,11 @@ def test_the_fusions_memory_grows_with_the_classes_and_no_faster():
         rng, labels, source = (
             np.random.default_rng(0),
             np.arange(2 * n_classes) // 2,
-            Source([Block("a", 16)], n_classes),
+            Branch([Block("a", 16)], n_classes),
         )
         states = rng.normal(size=(len(labels), 16))
         tracemalloc.start()
-        fuse([Evidence(source, states, labels, states[:0], {}, np.ones(n_classes, bool))] * 2, FusionSettings())
+        fuse([SourceFeatures(source, states, labels, states[:0], {}, np.ones(n_classes, bool))] * 2, FusionSettings())
         return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
 
     assert peak(250) < 3 * peak(100)

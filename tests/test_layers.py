@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "acat_ascm"
-LAYERS = {"core": 0, "data": 1, "ascm": 2, "acat": 2, "fewshot": 3, "baselines": 4, "export": 5, "api": 6}
-LAYERS |= {"experiments.runner": 7, "experiments.papers": 8, "experiments.benchmarks": 8, "cli": 9}
+LAYERS = {"core": 0, "data": 1, "ascm": 2, "acat": 2, "sources": 3, "fewshot": 4, "baselines": 5, "export": 5}
+LAYERS |= {"lessons": 5, "api": 6, "experiments.runner": 7, "experiments.papers": 8, "cli": 9}
 
 
 def imported(source, folder):
@@ -40,6 +40,6 @@ def test_every_folder_has_a_layer():
 def test_imports_go_down(folder):
     allowed = {name for name, layer in LAYERS.items() if layer < LAYERS[folder]}
     if folder == "experiments.papers":
-        allowed -= {"fewshot", "api"}  # nothing of ours has a part in the papers' tables
+        allowed -= {"sources", "fewshot", "api"}  # nothing of ours has a part in the papers' tables
     for path in PACKAGE.joinpath(*folder.split(".")).glob("*.py"):
         assert imported(path.read_text(encoding="utf-8"), folder) <= allowed, path

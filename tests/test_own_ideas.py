@@ -13,7 +13,6 @@ import pytest
 import yaml
 
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import TOPICS, toy_texts
 from acat_ascm.experiments.papers import one_lesson, superglue
 from acat_ascm.experiments.papers.ascm import run_ascm
 from acat_ascm.experiments.papers.comparing import compare_records
@@ -25,6 +24,7 @@ from acat_ascm.experiments.papers.task_files import read_task_file
 from acat_ascm.experiments.runner.ideas import describe_ideas, describe_model, load_idea
 from acat_ascm.experiments.runner.predictions import stored_predictions
 from acat_ascm.experiments.runner.records import read_records
+from acat_ascm.lessons.tiny import TOPICS, toy_texts
 
 NOTEBOOKS = Path(__file__).parent.parent / "nbs"
 IDEAS = """

@@ -22,7 +22,6 @@ from acat_ascm.cli import main
 from acat_ascm.core import attention, encoder
 from acat_ascm.core.device import Compute
 from acat_ascm.core.prompts import Template
-from acat_ascm.core.tiny import make_tiny_model
 from acat_ascm.core.training import train
 from acat_ascm.experiments.papers import ascm, costs, preflight, protocol, reproduce, superglue
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
@@ -33,6 +32,7 @@ from acat_ascm.experiments.papers.scales import SCALES, Run
 from acat_ascm.experiments.papers.smoke import materials
 from acat_ascm.experiments.runner import gpu
 from acat_ascm.experiments.runner.workers import Outcome
+from acat_ascm.lessons.tiny import make_tiny_model
 
 QUICK = Request("ag_news", "ascm", 10, 0, None, n_patterns=1, n_pool=20, n_scored=8)
 STEPS = {"few_steps": 1, "steps": 1, "synonym_epochs": 1}

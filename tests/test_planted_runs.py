@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from acat_ascm.acat.settings import LAPTOP, REPAIRS
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
-from acat_ascm.experiments.benchmarks import planted_runs
-from acat_ascm.experiments.benchmarks.planted_runs import METHODS, Reviews, labelled_rows, run_planted, short_reviews
+from acat_ascm.experiments.papers import planted
+from acat_ascm.experiments.papers.planted import METHODS, Reviews, labelled_rows, run_planted, short_reviews
 from acat_ascm.experiments.runner.records import read_records
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
 
 NAMES = {"food": "very negative", "sport": "positive", "weather": "neutral"}
 
@@ -39,7 +39,7 @@ def test_the_repaired_method_has_the_estimators_repairs():
 
 
 def test_a_benchmark_resumes_by_seed_and_never_learns_from_test_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(planted_runs, "DEVELOPMENT", 20)
+    monkeypatch.setattr(planted, "DEVELOPMENT", 20)
     model, data = make_tiny_model(words=["It", "was", "not", "terrible", "great"]), write_reviews(tmp_path / "data")
     run_planted(model, [0], data, tmp_path / "records")
     first = read_records(tmp_path / "records")

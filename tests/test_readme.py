@@ -8,18 +8,19 @@ import pandas as pd
 import pytest
 
 from acat_ascm.cli import main
-from acat_ascm.core.tiny import toy_texts
-from acat_ascm.experiments.benchmarks.suite_grid import FEW
-from acat_ascm.experiments.benchmarks.suite_runs import best_settings, suite_results
+from acat_ascm.lessons.tiny import toy_texts
+from benchmarks.grid import FEW
+from benchmarks.runner import best_settings, score_table
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_headline_and_the_losses():
-    table = best_settings(suite_results(FEW, ROOT / "nbs/results/suite"))
+    table = best_settings(score_table(FEW))
     table = table.pivot_table("accuracy", "task", "method").dropna()
     ours, peers = table["fast"], table.drop(columns="fast")
+    assert len(table) == 16, "The method's answers have changed: run `python -m benchmarks few` again."
     assert f"on {len(table)} public tasks is **{ours.mean():.1f}%, against {peers.mean().max():.1f}%**" in README
     losses = re.search(r"A peer is ahead of us on (.*?)\. ", README)[1]
     assert set(re.findall("`(.*?)`", losses)) == set(table.index[peers.max(axis=1) > ours])

@@ -12,8 +12,6 @@ import pytest
 from acat_ascm.core.settings import override
 from acat_ascm.data.superglue import SUPERGLUE
 from acat_ascm.data.tasks import TASKS
-from acat_ascm.experiments.benchmarks import trial_runs
-from acat_ascm.experiments.benchmarks.trial_rows import Trial
 from acat_ascm.experiments.papers import ascm
 from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
@@ -21,9 +19,7 @@ from acat_ascm.experiments.papers.report_files import differences
 from acat_ascm.experiments.papers.results import Results
 from acat_ascm.experiments.papers.scales import SCALES, record_key
 from acat_ascm.experiments.papers.superglue import describe_superglue
-from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
-from acat_ascm.fewshot import english
-from acat_ascm.fewshot.priors import PRIORS
+from acat_ascm.experiments.runner.records import read_record, read_records, recorded, run_key
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/records"
@@ -36,15 +32,15 @@ def filled():
 
 
 def test_records_of_format_1_fill_their_cells_until_a_preset_or_a_pattern_changes(monkeypatch):
-    assert filled() == 3 and len(trial_runs.trial_table([Trial("ag_news")], STORED / "trials")) == 1
+    assert filled() == 3
+    [trial] = read_records(STORED / "trials")
+    assert trial["run"]["method"] == "fast" and trial["results"]["metrics"]["accuracy"] > 0.5
     monkeypatch.setitem(ascm.PRESETS, "ascm+sl", override(ascm.PRESETS["ascm+sl"], {"growth": 4}))
     assert filled() == 2
     monkeypatch.setitem(TASKS, "ag_news", replace(TASKS["ag_news"], patterns=TASKS["ag_news"].patterns[::-1]))
     assert filled() == 1
     monkeypatch.setitem(SUPERGLUE, "CB", replace(SUPERGLUE["CB"], verbalizer=("True", "False", "Neither")))
     assert filled() == 0
-    monkeypatch.setitem(trial_runs.EFFORTS, "fast", override(trial_runs.EFFORTS["fast"], {"components": 9}))
-    assert trial_runs.trial_table([Trial("ag_news")], STORED / "trials").empty
 
 
 def test_a_stair_ranked_by_agreement_fills_its_cell_and_the_note_says_so():
@@ -113,12 +109,6 @@ def test_a_record_names_its_commit(tmp_path):
     head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
     record = recorded(tmp_path, "sum", {"n": 3}, "a test", lambda: {})
     assert record["format"] == 2 and (record["commit"] or "").removesuffix("+changes") == head
-
-
-def test_what_a_benchmarks_record_leaves_unsaid_changes_only_with_its_version():
-    "It names none of our default patterns or priors. If one changes a result, raise the version, then this pin."
-    unsaid = [english.TOPIC_PATTERNS, english.OPINION_PATTERNS, english.PAIR_PATTERNS, asdict(PRIORS)]
-    assert (trial_runs.VERSION, fingerprint(unsaid)) == (1, "eb828a315441")
 
 
 def test_a_record_from_a_pip_install_names_the_commit_that_pip_took(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.api.folder import read_folder, resumable, write_folder
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(24)[0], [1, 3, 5] * 8
@@ -82,6 +82,14 @@ def test_a_folder_and_a_pickle_of_format_4_still_give_their_answers(monkeypatch)
     monkeypatch.chdir(STORED)  # the pickle names its backbone by a relative path
     for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-4.xz").read_bytes()))):
         np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["shareable"], atol=1e-4)
+
+
+def test_a_folder_and_a_pickle_of_format_5_still_give_their_answers(monkeypatch):
+    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "sources")
+    monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
+    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-5.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["sources"], atol=1e-4)
+        assert [source.kind for source in loaded.sources] == ["mask", "embedder", "embedder"]
 
 
 def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):

@@ -22,8 +22,8 @@ from acat_ascm.api.export import describe, replacing_folder
 from acat_ascm.core import pretrained
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
-from acat_ascm.fewshot.languages import LANGUAGES, MANY_CLASS_EMBEDDERS, Language
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.sources.languages import LANGUAGES, MANY_CLASS_EMBEDDERS, Language
 
 TEXTS, LABELS = toy_texts(30)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX locks and signals")
@@ -102,8 +102,8 @@ def test_a_folder_holds_no_vector_or_hash_of_one_text(n_strays, tiny, tmp_path):
     network, weights = classifier._network, safetensors.numpy.load_file(next(tmp_path.glob("weights-*")))
     source = network.sources[network.arguments["gate"]["source"]]
     vectors = normalize(source.states(source.prompts([{"text": text} for text in texts])) - weights["gate.centre"])
-    rivals = normalize(weights["gate.rivals"][1:] + weights["gate.classes"].mean(0)) if n_strays > 2 else vectors[:0]
-    assert len(weights["gate.rivals"]) == 1 + 3 * (n_strays > 2) and (rivals @ vectors.T).max(initial=0) < 0.99
+    rivals = normalize(weights["gate.outliers"][1:] + weights["gate.classes"].mean(0)) if n_strays > 2 else vectors[:0]
+    assert len(weights["gate.outliers"]) == 1 + 3 * (n_strays > 2) and (rivals @ vectors.T).max(initial=0) < 0.99
     digest = hashlib.sha256(ascii([("text", texts[0])]).encode()).hexdigest()[:16]
     assert digest not in (tmp_path / "model.json").read_text() and "inferred" in (tmp_path / "README.md").read_text()
     assert [0, "check its label"] in load(tmp_path).suggest(texts, labels).iloc[:2, :2].to_numpy().tolist()

@@ -6,16 +6,16 @@ import pytest
 from transformers import AutoModel
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.api.storage import backbone_opener, build_network, describe_network, network_weights
+from acat_ascm.api.storage import Opener, build_network, describe_network, network_weights
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.core.tiny import make_tiny_model, toy_texts
 from acat_ascm.core.training import seeded
 from acat_ascm.data.rows import Examples
-from acat_ascm.fewshot.efforts import Effort, StudentSettings
-from acat_ascm.fewshot.student import measure_agreement, shrink, spare_texts
+from acat_ascm.fewshot.config import Config, StudentSettings
+from acat_ascm.fewshot.student import distil_student, measure_agreement, spare_texts
+from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
 
 TEXTS, LABELS = toy_texts(30)
 POOL, TEST = toy_texts(300, seed=1)[0], toy_texts(150, seed=2)
@@ -51,13 +51,13 @@ def test_a_student_learns_several_labels_a_row_and_is_stored_so(tiny):
         {"text": " ".join([f"{word} {word}" for word, yes in zip(words, own) if yes] + [text])}
         for own, text in zip(has, map(str, range(330)))
     ]
-    examples, effort = Examples(words, rows[:30], [], rows[30:]), Effort(small_student=StudentSettings(3, 3e-3, 0))
+    examples, effort = Examples(words, rows[:30], [], rows[30:]), Config(small_student=StudentSettings(3, 3e-3, 0))
     with seeded(0) as rng:
         small = Backbone(tiny, headless=True)
-        student, agreement = shrink(
+        student, agreement = distil_student(
             small, parse_pattern("{mask} {text}"), examples, 8 * has[30:] - 4, effort, rng, has[:30]
         )
-    again = build_network(describe_network(student), network_weights(student), backbone_opener(small.compute))
+    again = build_network(describe_network(student), network_weights(student), Opener(small.compute))
     found = again.probabilities(again.logits(again.prompts(rows))).numpy()
     assert agreement.share > 0.8 and np.mean((found > 0.5) == has) > 0.95
 

@@ -11,10 +11,10 @@ from acat_ascm.ascm.synonyms import synonym_embeddings
 from acat_ascm.ascm.vectors import load_vectors
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.tiny import TOPICS, toy_texts
 from acat_ascm.core.vocabulary import Vocabulary
-from acat_ascm.fewshot.class_words import vocabulary_synonyms
-from acat_ascm.fewshot.names import query_words
+from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.sources.task import query_words
+from acat_ascm.sources.wording import vocabulary_synonyms
 
 
 @pytest.fixture(scope="module")

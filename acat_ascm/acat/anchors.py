@@ -21,7 +21,9 @@ def keep_rates(model: ACat, rows: Sequence[Row]) -> pd.DataFrame:
     "For each slot in order, its `word` and its `keep_rate`: the share of `rows` in which it is an anchor."
     if not (prompts := model.prompts(rows)):
         raise InputError("Keep rates need at least one text.")
-    kept = infer(lambda batch: model.decide([prompts[index] for index in batch]), prompts, model.backbone, "Deciding")
+    kept = infer(
+        lambda batch: model.decide([prompts[index] for index in batch]), prompts, model.backbone.compute, "Deciding"
+    )
     return pd.DataFrame({"word": model.slot_words(), "keep_rate": kept.double().mean(0).numpy()})
 
 

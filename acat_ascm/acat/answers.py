@@ -32,9 +32,7 @@ class VerbalizedACat(ACat):
     def __init__(self, backbone: Backbone, pattern: str, verbalizer: Sequence[str], **options: Any) -> None:
         super().__init__(backbone, pattern, **options)
         self.arguments["verbalizer"] = list(verbalizer)
-        self.answers = [
-            [t for t in ids if backbone.tokenizer.decode([t]).strip()] for ids in self.template.tokenize(verbalizer)
-        ]
+        self.answers = [[t for t in ids if backbone.decode([t])] for ids in self.template.tokenize(verbalizer)]
         if len({frozenset(ids) for ids in self.answers if ids}) < len(verbalizer):
             raise InputError(f"This model's vocabulary can't tell the verbalizer's words apart: {list(verbalizer)}.")
 
@@ -173,5 +171,5 @@ class SpanACat(ACat):
 
     def forward(self, prompts: Sequence[SpanPrompt]) -> Tensor:
         tokens, _ = fill_gaps(self, prompts, self.decide(prompts))
-        written = (self.backbone.tokenizer.decode(own, skip_special_tokens=True) for own in tokens)
+        written = (str(self.backbone.tokenizer.decode(ids, skip_special_tokens=True)) for ids in tokens)
         return torch.eye(2)[[int(same_referent(text, prompt.candidate)) for text, prompt in zip(written, prompts)]]

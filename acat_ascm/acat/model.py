@@ -54,13 +54,13 @@ class ACat(Classifier):
         if not (words := ACat.slot_words(self)):
             raise InputError(f"The pattern {pattern!r} has no words of its own, so aCat has nothing to choose.")
         self.state, self.state_width = state, backbone.width * (1 if state == "anchor" else 2)
-        self.prompt_encoder = PromptEncoder(len(words), backbone.width, prompt_encoder)
+        self.prompt_encoder = PromptEncoder(len(words), backbone.parts.words.embedding_dim, prompt_encoder)
         self.corrector = Corrector(len(words), self.state_width, agent_width, agents) if anchors == "learnt" else None
         self.register_buffer("fixed", fixed_anchors(words, anchors))
         self.to(backbone.compute.device)
 
     def slot_words(self) -> list[str]:
-        return [self.backbone.tokenizer.decode([token]).strip() for token in self.template.word_ids]
+        return [self.backbone.decode([token]) for token in self.template.word_ids]
 
     @torch.no_grad()
     def decide(self, prompts: Prompts) -> Tensor:

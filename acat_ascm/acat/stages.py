@@ -56,7 +56,9 @@ class StageTwo:
             return reward(self.model, [self.prompts[r] for r in rows], [self.labels[r] for r in rows], keep[rows])
 
         if new := [key[0] for key in keys if key not in self.known]:
-            found = infer(of, [self.prompts[row] for row in new], self.model.backbone, "Rewarding the corrector")
+            found = infer(
+                of, [self.prompts[row] for row in new], self.model.backbone.compute, "Rewarding the corrector"
+            )
             self.known.update(zip((keys[row] for row in new), found.tolist()))
         return torch.tensor([self.known[key] for key in keys], device=keep.device)
 

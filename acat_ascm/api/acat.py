@@ -35,9 +35,9 @@ from ..core.vocabulary import Vocabulary
 from ..data.labels import renumbered
 from ..data.rows import Examples, Label, as_rows, label_names
 from ..data.splits import hold_out
-from ..fewshot.class_words import derive_queries
-from ..fewshot.english import OPINION_PATTERNS, QUESTION_PATTERN, TOPIC_PATTERNS
-from ..fewshot.names import is_opinion, is_pair, pair_order, query_words
+from ..sources.languages import OPINION_PATTERNS, QUESTION_PATTERN, TOPIC_PATTERNS
+from ..sources.task import is_opinion, is_pair, pair_order, query_words
+from ..sources.wording import derive_queries
 
 # %% ../../nbs/api/acat.ipynb #0c0d3822
 def default_pattern(fields: Sequence[str], words: Sequence[Sequence[str]], pair: bool) -> str:
@@ -251,7 +251,7 @@ class ACatClassifier(PromptClassifier):
         check_is_fitted(self)
         if X is None:
             return pd.DataFrame(self.report_["keep_rates"])
-        return keep_rates(self._network, as_rows(X, self._network.template.pattern.fields))
+        return keep_rates(self._network, as_rows(X, self._network.pattern.fields))
 
     def plot_keep_rates(self, X: Any = None, ax: Any = None) -> Any:
         """Draw `keep_rates` as bars.

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gensim.models import KeyedVectors
 
-from ..ascm.vectors import Thesaurus, Words, load_vectors, train_vectors
+from ..ascm.vectors import Thesaurus, Words, WordVectors, load_vectors, train_vectors
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row, parse_pattern
 from ..data.copies import without_copies
@@ -23,10 +22,8 @@ from ..data.files import could_be_text
 from ..data.label_sets import check_single
 from ..data.labels import folded, is_number, without_placeholders
 from ..data.rows import ChosenRows, Examples, Label, as_examples, as_labels, as_rows, label_values
-from ..fewshot.descriptions import Description, gap_words
-from ..fewshot.english import BACKGROUND_WORDS
-from ..fewshot.languages import Language
-from ..fewshot.names import words_in
+from ..sources.languages import BACKGROUND_WORDS, Language
+from ..sources.task import Description, gap_words, words_in
 
 # %% ../../nbs/api/arguments.ipynb #c27be1ea
 def _holds_labels(cells: Sequence[str], labels: Sequence[Any], longest: bool) -> bool:
@@ -136,7 +133,7 @@ def thesaurus(source: Any, examples: Examples, seed: int) -> Thesaurus | None:
                 f"There are synonyms for {listed(unknown)}, and the classes are {listed(examples.classes)}."
             )
         return [as_words(source[label], label) if label in source else [] for label in examples.classes]
-    if isinstance(source, KeyedVectors):
+    if isinstance(source, WordVectors):
         return source
     if source in (None, "vocabulary"):
         return None

@@ -18,91 +18,84 @@ from .estimator import PromptClassifier
 from .plan import Plan, make_plan
 from .review import LEAST_POOL, review_curve
 from .storage import to_json
-from ..ascm.method import Trained
 from ..core.backbone import Backbone, caching
-from ..core.device import Compute, choose_compute
-from ..core.messages import InputError, listed, say, verbosity
+from ..core.device import choose_compute
+from ..core.messages import listed, say, verbosity
 from ..core.patterns import Row
 from ..core.settings import flat
 from ..core.training import seeded
 from ..data.rows import Label
-from ..fewshot.decisions import fit_problem
-from ..fewshot.method import Fitted
-from ..fewshot.problem import Problem
-from ..fewshot.sentence_source import sentence_source
-from ..fewshot.source import Source
-from ..fewshot.validation import HeldOut
+from ..fewshot.fit import FitResult, HeldOut, fit_task
+from ..fewshot.student import MeanClassifier
+from ..sources import Source
+from ..sources.wording import Wording
 
 # %% ../../nbs/api/ascm.ipynb #34c7ed85
 CONFIDENCE_SAMPLE = 500  # texts of the pool, which place a threshold to within a few points of their share
 
 
-def _review(trained: Trained, held_out: HeldOut, pool: Sequence[Row], frozen: bool) -> dict[str, list[float]]:
-    model, pooled = trained.model, len(held_out.pool_logits) >= LEAST_POOL
-    if len(trained.learners) == 1 and not model.headless and (pooled or frozen):
-        finished = trained.pool_logits if pooled else held_out.logits
+def _review(result: FitResult, held_out: HeldOut, pool: Sequence[Row], frozen: bool) -> dict[str, list[float]]:
+    model, pooled = result.model, len(held_out.pool_logits) >= LEAST_POOL
+    if not result.distilled and (pooled or frozen):
+        finished = result.pool_logits if pooled else held_out.logits
     else:  # a student is not as sure as its teachers were, nor a fine-tuned model as its frozen self
         rows = pool if pooled else held_out.rows
         finished = model.logits(model.prompts(rows[:: len(rows) // CONFIDENCE_SAMPLE + 1])).double().numpy()
-    labelled, unlabelled, own = (
+    labelled, unlabelled, final = (
         Answers.from_logits(logits, model.multilabel)
         for logits in (held_out.logits, held_out.pool_logits if pooled else held_out.logits, finished)
     )
-    return review_curve(labelled.confidence, labelled.right(held_out.truth), unlabelled.confidence, own.confidence)
+    return review_curve(labelled.confidence, labelled.right(held_out.truth), unlabelled.confidence, final.confidence)
 
 
-def _judgement(fitted: Fitted, problem: Problem) -> dict[str, Any]:
+def _judgement(result: FitResult, plan: Plan) -> dict[str, Any]:
     "All that follows from the held-out labels."
-    held_out, model = fitted.held_out, fitted.trained.model
-    if held_out is None:
+    if (held_out := result.held_out) is None:
         return {"estimate": None, "review": None}
-    of = "the teacher" if model.headless else "the model"
-    frozen = problem.effort.ascm.model.layers == problem.effort.tuning.embedder_layers == 0
+    of = "the teacher" if isinstance(result.model, MeanClassifier) else "the model"
+    frozen = plan.config.ascm.model.layers == plan.config.tuning.embedder_layers == 0
     of = of if frozen else f"{of} before fine-tuning"
-    found = held_out_estimate(held_out, model.multilabel, problem.answers, of)
-    return {"estimate": found, "review": found and _review(fitted.trained, held_out, problem.examples.pool, frozen)}
+    found = held_out_estimate(held_out, result.model.multilabel, plan.task.answers, of)
+    return {"estimate": found, "review": found and _review(result, held_out, plan.task.examples.pool, frozen)}
 
 
-def _report(fitted: Fitted, problem: Problem) -> dict[str, Any]:
-    trained, wording, other = fitted.trained, fitted.wording, problem.other
-    chosen = Answers.from_logits(trained.pool_logits, trained.model.multilabel).chosen
+def _weights(result: FitResult) -> list[dict[str, Any]]:
+    found = [
+        {"kind": branch.kind, "model": branch.backbone.identity and branch.backbone.identity.name, "weight": weight}
+        for branch, weight in result.weights
+    ]
+    if len(found) > 1 and found[0]["weight"] is not None:
+        say("Weights: " + ", ".join(f"{source['model'] or source['kind']} {source['weight']:.0%}" for source in found))
+    return found
+
+
+def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
+    task, other, sources = plan.task, plan.task.other, _weights(result)
+    chosen = Answers.from_logits(result.pool_logits, result.model.multilabel).chosen
     if shares := chosen.mean(0).tolist() if len(chosen) else None:
-        say("The pool's predicted shares: " + ", ".join(f"{c} {own:.0%}" for c, own in zip(problem.answers, shares)))
+        say("The pool's predicted shares: " + ", ".join(f"{c} {share:.0%}" for c, share in zip(task.answers, shares)))
 
     def for_each_answer(words: list[list[str]]) -> list[list[str]]:
         return [*words[: other.place], [], *words[other.place :]] if other else words
 
     return {
-        "settings": {key: to_json(value) for key, value in flat(problem.effort).items()},
+        "effort": plan.effort,
+        "language": plan.language,
+        "sources": sources,
+        "label_names": plan.label_names,
+        "settings": {key: to_json(value) for key, value in flat(plan.config).items()},
         "patterns": [pattern for members in wording.prompts.values() for pattern in members],
         "query_words": for_each_answer(wording.queries),
         "synonyms": for_each_answer(wording.synonyms),
         "other": other and other.label,
-        "lessons": [asdict(lesson) for lesson in trained.lessons],
+        "lessons": [asdict(lesson) for lesson in result.lessons],
         "pool_shares": shares,
-        "student_agreement": fitted.agreement and fitted.agreement.share,
-        "student_agreement_interval": fitted.agreement and fitted.agreement.interval,
-        **_judgement(fitted, problem),
+        "student_agreement": result.agreement and result.agreement.share,
+        "student_agreement_interval": result.agreement and result.agreement.interval,
+        **_judgement(result, plan),
     }
 
 # %% ../../nbs/api/ascm.ipynb #53a9692a
-def _sources(fitted: Fitted) -> list[dict[str, Any]]:
-    found = [
-        {"kind": source.kind, "model": source.backbone and source.backbone.identity.name, "weight": weight}
-        for source, weight in fitted.says
-    ]
-    if len(found) > 1 and found[0]["weight"] is not None:
-        say("Weights: " + ", ".join(f"{own['model'] or own['kind']} {own['weight']:.0%}" for own in found))
-    return found
-
-# %% ../../nbs/api/ascm.ipynb #c97b5229
-def _embedders(plan: Plan, compute: Compute) -> list[Backbone]:
-    try:
-        return [Backbone(name, compute, headless=True) for name in plan.embedders]
-    except InputError as error:
-        raise InputError(f"{error} To go without a sentence encoder, set embedder=None (--embedder none).") from error
-
-# %% ../../nbs/api/ascm.ipynb #2dbea682
 class ASCMClassifier(PromptClassifier):
     """A text classifier from class names, a few labels, or both.
 
@@ -116,9 +109,13 @@ class ASCMClassifier(PromptClassifier):
         and xlm-roberta-base for other languages. Name one to work offline, or for texts of a special field. If you
         do, you get no sentence encoder unless you name an `embedder` too.
     embedder : str, Path or None, default="auto"
-        The sentence encoder: a hub name, a folder, or `None` for none. Its tokens' states are averaged, whatever
-        pooling it was published with. `"auto"` chooses one or two by the language, and none for pairs of texts.
-        `None` makes a smaller and quicker model, which is usually less accurate.
+        The sentence encoder: any model that sentence-transformers loads, by its hub name or its folder, or `None`
+        for none. `"auto"` chooses one or two by the language, and none for pairs of texts. `None` makes a smaller
+        and quicker model, which is usually less accurate.
+    sources : list of Source or "auto", default="auto"
+        The ways of reading a text, from `acat_ascm.sources`, such as `[Embedder("intfloat/e5-small-v2")]`. It is the
+        long form of `model` and `embedder`, and takes their place. Use it to go without the mask, for several
+        sentence encoders, or for a source of your own.
     language : str or None, default=None
         The texts' language, as a code such as `"de"`. It chooses the models and the patterns. `None` finds it from
         the texts, so set it only if the fit reports the wrong one.
@@ -156,8 +153,8 @@ class ASCMClassifier(PromptClassifier):
         The precision of the encoders' arithmetic. `"auto"` takes the fastest for the device. Choose `"fp32"` if
         the answers must agree between machines.
     cache : str, Path or None, default=None
-        A folder that keeps the frozen encoders' states, so that `suggest` or a later fit doesn't encode the same
-        texts again. Set it for rounds of labelling, or for cross-validation. With `None` they last for one fit.
+        A folder that keeps the frozen encoders' states, so that no later fit, prediction or `suggest` encodes the
+        same texts again. Set it for rounds of labelling, or for cross-validation. With `None` they last for one fit.
     seed : int, default=0
         The seed of all random choices. Change it to see how much of a result is chance.
     verbose : bool, default=True
@@ -186,6 +183,7 @@ class ASCMClassifier(PromptClassifier):
         model: str | Path = "auto",
         *,
         embedder: str | Path | None = "auto",
+        sources: Sequence[Source] | str = "auto",
         language: str | None = None,
         effort: str = "auto",
         classes: Sequence[Label] | Mapping[Any, Any] | None = None,
@@ -203,12 +201,9 @@ class ASCMClassifier(PromptClassifier):
     ) -> None:
         self.model, self.effort, self.classes, self.patterns = model, effort, classes, patterns
         self.embedder, self.language, self.other, self.multilabel = embedder, language, other, multilabel
+        self.sources = sources
         self.synonyms, self.settings, self.device, self.precision = synonyms, settings, device, precision
         self.student, self.cache, self.seed, self.verbose = student, cache, seed, verbose
-
-    def _extra_sources(self, problem: Problem, compute: Compute) -> list[Source]:
-        "Sources beside the mask and the sentence encoders. A subclass may give its own."
-        return []
 
     def fit(self, X: Any = None, y: Any = None, unlabeled: Any = None) -> Self:
         """Learn from labelled texts, from unlabelled ones, or from the names in `classes` alone.
@@ -240,22 +235,17 @@ class ASCMClassifier(PromptClassifier):
         with verbosity(self.verbose):
             plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
             compute = choose_compute(self.device, self.precision)
-            say(f"Language {plan.language}, with the models {', '.join(map(str, (plan.model, *plan.embedders)))}.")
-            backbone, embedders = Backbone(plan.model, compute), _embedders(plan, compute)
-            problem, examples = plan.problem, plan.problem.examples
-            labelled = len((problem.label_sets or examples).rows) + len(problem.other.rows if problem.other else ())
+            names = ", ".join(str(getattr(source, "model", source.kind)) for source in plan.sources)
+            say(f"Language {plan.language}, with the models {names}.")
+            (mask, others), task, examples = plan.load(compute), plan.task, plan.task.examples
+            labelled = len((task.label_sets or examples).rows) + len(task.other.rows if task.other else ())
             say(f"Effort {plan.effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
-
-            small = None if self.student is None else Backbone(self.student, compute, headless=True)
-            extra = self._extra_sources(problem, compute)
-            with seeded(seed) as rng, caching([backbone, *embedders, *(own.backbone for own in extra)], self.cache):
-                others = [*(sentence_source(own, problem) for own in embedders), *extra]
-                fitted = fit_problem(problem, backbone, rng, plan.patterns, plan.thesauri, others, small)
-                chosen: dict[str, Any] = {"effort": plan.effort, "language": plan.language, "sources": _sources(fitted)}
-                chosen |= {"label_names": plan.label_names}
-                self._adopt(fitted.trained.model, problem.answers, chosen | _report(fitted, problem))
-            self._say_cut(fitted.rows_cut)
-        shares = zip(problem.answers, self.report_["pool_shares"] or ())
+            student = None if self.student is None else Backbone(self.student, compute, headless=True)
+            with seeded(seed) as rng, caching([mask, *(branch.backbone for branch in others)], self.cache):
+                result, wording = fit_task(task, mask, others, plan.config, rng, student)
+                self._adopt(result.model, task.answers, _report(result, wording, plan))
+            self._say_cut(result.rows_cut)
+        shares = zip(task.answers, self.report_["pool_shares"] or ())
         if unseen := [label for label, share in shares if not share and label in examples.classes]:
             warnings.warn(f"No text in the pool was predicted to be {listed(unseen)}.", stacklevel=2)
         return self

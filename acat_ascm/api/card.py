@@ -30,10 +30,17 @@ vector. Share the model as you would a summary of its data."""
 
 def card(manifest: dict[str, Any]) -> str:
     backbone, judged = manifest["backbone"], manifest["report"].get("estimate")
-    base = backbone["name"] if backbone["revision"] else None
+    base = backbone["name"] if backbone and backbone["revision"] else None
     data = ModelCardData(library_name="acat-ascm", pipeline_tag="text-classification", base_model=base)
-    others = [own["backbone"] for own in manifest["network"].get("sources", ()) if "backbone" in own]
-    names = dict.fromkeys(own["name"] if own["revision"] else "a local model" for own in (backbone, *others))
+    parts = manifest["network"].get("sources", [manifest])
+    names = dict.fromkeys(
+        f"the source {part['kind']}, whose code it needs"
+        if "backbone" not in part
+        else part["backbone"]["name"]
+        if part["backbone"]["revision"]
+        else "a local model"
+        for part in parts
+    )
     facts = {"method": manifest["method"], "classes": manifest["classes"], "pattern": manifest["network"]["pattern"]}
     accuracy = "Its accuracy has not been estimated."
     if judged:

@@ -17,7 +17,7 @@ from .evaluation import micro_f1
 from .review import LEAST_POOL
 from ..core.messages import say
 from ..data.rows import Label
-from ..fewshot.validation import HeldOut
+from ..fewshot.fit import HeldOut
 
 # %% ../../nbs/api/estimate.ipynb #1d461e1a
 LEAST_OTHERS, LEAST_SHARE = 5, 0.1  # rows without the commonest answer: either so many, or this share

@@ -9,6 +9,7 @@ __all__ = ['CHUNK', 'Predictor', 'Storable', 'PromptClassifier']
 import inspect
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from numbers import Integral
 from pathlib import Path
@@ -28,10 +29,12 @@ from .export import export_network
 from .folder import FORMAT, write_folder
 from .migration import rebuilt, upgrade
 from .paths import with_short_paths
-from .storage import backbone_opener, build_network, describe_network, network_weights, to_json
+from .storage import Opener, build_network, describe_network, network_weights, to_json
 from .suggestions import check_labels, suggestions
-from ..core.classifier import Classifier
+from ..core.backbone import caching
+from ..core.classifier import Network
 from ..core.device import choose_compute
+from ..core.host import undisturbed
 from ..core.messages import InputError, listed, progress, say, verbosity
 from ..core.patterns import Row
 from ..core.writing import write_atomically
@@ -60,20 +63,20 @@ class Predictor(ClassifierMixin, BaseEstimator):
             raise InputError(f"The seed must be a whole number from 0 up, not {self.seed!r}.")
         return int(self.seed)
 
-    def _adopt(self, network: Classifier, classes: Sequence[Label], report: dict[str, Any]) -> None:
+    def _adopt(self, network: Network, classes: Sequence[Label], report: dict[str, Any]) -> None:
         self._network, self.report_ = network.eval(), report
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
 
     def _rows(self, X: Any) -> list[Row]:
         check_is_fitted(self)
-        return as_rows(X, self._network.template.pattern.fields)
+        return as_rows(X, self._network.pattern.fields)
 
     def _row(self, x: Any) -> Row:
         return self._rows([x.to_dict() if isinstance(x, pd.Series) else x])[0]
 
     def _say_cut(self, count: int) -> None:
         if count:
-            say(f"Texts cut to fit {self._network.template.max_length} tokens (the setting max_length): {count}.")
+            say(f"Texts cut to fit {self._network.max_length} tokens (the setting max_length): {count}.")
 
     @property
     def _other(self) -> int | None:
@@ -84,16 +87,26 @@ class Predictor(ClassifierMixin, BaseEstimator):
     def _blank(self) -> np.ndarray:
         return blank_probabilities(len(self.classes_), self._network.multilabel, self._other)
 
+    @contextmanager
+    def _cached(self) -> Iterator[None]:
+        "Use the `cache`, if there is one. Threads then take turns, since a backbone has one cache at a time."
+        with ExitStack() as stack:
+            if self.cache:
+                stack.enter_context(undisturbed())
+                stack.enter_context(caching(self._network.backbones, self.cache))
+            yield
+
     def _stream(self, chunks: Iterable[Sequence[Row]], states: dict[int, Any] | None = None) -> Iterator[np.ndarray]:
         "Each chunk's probabilities. The `states` of the rows whose numbers it has as keys are filled in on the way."
         cut = done = 0
         for rows in chunks:
             prompts = self._network.prompts(rows)
-            if states:
-                logits, read = self._network.logits_and_states(prompts)
-                states |= {row: read[row - done].copy() for row in states if done <= row < done + len(rows)}
-            else:
-                logits = self._network.logits(prompts)
+            with self._cached():
+                if states:
+                    logits, read = self._network.logits_and_states(prompts)
+                    states |= {row: read[row - done].copy() for row in states if done <= row < done + len(rows)}
+                else:
+                    logits = self._network.logits(prompts)
             cut, done = cut + sum(prompt.cut for prompt in prompts), done + len(rows)
             yield self._network.probabilities(logits.double()).numpy()
         self._say_cut(cut)
@@ -259,8 +272,8 @@ class Storable(Predictor):
         state = dict(vars(self))
         if network := state.pop("_network", None):
             state["_stored"] = {"format": FORMAT, **describe_network(network)}, network_weights(network)
-            backbones = [own.backbone for own in getattr(network, "sources", [network]) if own.backbone]
-            state["_carried"] = [own.pretrained for own in backbones if own.identity.is_lost()]
+            lost = (backbone for backbone in network.backbones if backbone.identity and backbone.identity.is_lost())
+            state["_carried"] = [backbone.pretrained for backbone in lost]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -268,10 +281,12 @@ class Storable(Predictor):
         self.__dict__.update({own.name: own.default for own in arguments if own.default is not own.empty})
         self.__dict__.update(self._older | state)
         if "_network" in state:
-            self._network = rebuilt(self._network)
+            self._network = rebuilt(state["_network"])
         if stored := self.__dict__.pop("_stored", None):
-            opener = backbone_opener(choose_compute(self.device, self.precision), carried=self.__dict__.pop("_carried"))
+            opener = Opener(choose_compute(self.device, self.precision), carried=self.__dict__.pop("_carried"))
             self._network = build_network(*upgrade(*stored), opener)
+        if "_network" in vars(self) and self.cache and not Path(self.cache).is_dir():  # as on another machine
+            self.cache = None
 
     def __copy__(self) -> Self:
         (twin := object.__new__(type(self))).__dict__.update(vars(self))
@@ -403,8 +418,8 @@ class PromptClassifier(Storable):
         check_labels(labels, len(rows), classes, n)
         numbers = [None if own is None else [classes.index(label) for label in own] for own in labels]
         learnt = self.report_["estimate"]["rows"] if self.report_.get("review") else None
-        with verbosity(self.verbose):
-            found = suggestions(self._network, rows, numbers, n, learnt, self.cache)
+        with verbosity(self.verbose), self._cached():
+            found = suggestions(self._network, rows, numbers, n, learnt)
         given, predicted = [labels[row] for row in found["row"]], found["prediction"]
         if self._network.multilabel:
             named = pd.Series([[classes[number] for number in own] for own in predicted], dtype=object)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import f1_score, multilabel_confusion_matrix, precision_recall_fscore_support
 
 from .answers import Answers
 from ..core.messages import InputError, listed, say
@@ -78,12 +79,8 @@ class Marked:
         return [[self.classes[number] for number in np.flatnonzero(row)] for row in self.answers.chosen]
 
 
-def _ratio(part: Any, whole: Any) -> Any:
-    return part / np.maximum(whole, 1)
-
-
 def micro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
-    return float(_ratio(2 * (truth & chosen).sum(), truth.sum() + chosen.sum()))
+    return float(f1_score(truth.ravel(), chosen.ravel(), zero_division=0))
 
 
 def _unknown_labels(marked: Marked) -> dict[str, dict[str, int]]:
@@ -99,23 +96,22 @@ def _unknown_labels(marked: Marked) -> dict[str, dict[str, int]]:
 
 def scores(marked: Marked) -> dict[str, Any]:
     (truth, chosen), known = marked.matrices(), len(marked.classes)
-    hits, support, predicted = (truth & chosen).sum(0), truth.sum(0), chosen.sum(0)
-    f1, occurs = _ratio(2 * hits, support + predicted), support + predicted > 0
-    columns = {"precision": _ratio(hits, predicted), "recall": _ratio(hits, support), "f1": f1, "support": support}
+    measures = precision_recall_fscore_support(truth, chosen, zero_division=0)
+    columns = dict(zip(("precision", "recall", "f1"), measures)) | {"support": truth.sum(0)}
+    occurs = (truth | chosen).any(0)
     found: dict[str, Any] = {
         "rows": len(truth),
         "accuracy": float(marked.right.mean()),
-        "macro_f1": float(_ratio(f1.sum(), occurs.sum())),
+        "macro_f1": float(columns["f1"].sum() / max(1, occurs.sum())),
         "per_class": {name: {k: v[c].item() for k, v in columns.items()} for c, name in enumerate(marked.classes)},
         "classes": marked.classes,
         "confusion": (truth.T.astype(int) @ chosen)[:known, :known].tolist(),
         "unknown_labels": _unknown_labels(marked),
     }
     if marked.answers.multilabel:
-        cells = [len(truth) - support - predicted + hits, predicted - hits, support - hits, hits]
         found |= {
             "micro_f1": micro_f1(truth, chosen),
-            "confusion": np.stack(cells, 1).reshape(-1, 2, 2)[:known].tolist(),
+            "confusion": multilabel_confusion_matrix(truth, chosen)[:known].tolist(),
         }
     if marked.other is not None:
         stray, turned_away = (own[:, marked.classes.index(marked.other)] for own in (truth, chosen))

@@ -18,7 +18,7 @@ import torch
 from ..acat.model import ACat
 from .answers import Answers
 from ..ascm.vectors import Words
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.patterns import Row
 from ..core.vocabulary import Vocabulary
 from ..data.rows import Label
@@ -36,7 +36,7 @@ def _pieces(text: str) -> list[str]:
     return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
-def weigh_parts(network: Classifier, row: Row) -> tuple[Answers, list[Part]]:
+def weigh_parts(network: Network, row: Row) -> tuple[Answers, list[Part]]:
     "The row's answer, and its parts in reading order."
     pieces = {field: _pieces(text) for field, text in row.items()}
     places = [(field, index) for field, own in pieces.items() for index in range(len(own))]
@@ -61,11 +61,13 @@ class Filler(NamedTuple):
 
 
 @torch.no_grad()
-def gap_fillers(network: Classifier, row: Row, class_words: Words, classes: Sequence[Label]) -> list[Filler]:
-    if not any(piece.kind == "mask" for piece in network.template.pattern.pieces):
+def gap_fillers(network: Network, row: Row, class_words: Words, classes: Sequence[Label]) -> list[Filler]:
+    masked = network.masked_lm(network.prompts([row]))
+    if masked is None or not masked[1][0].masks:
         return []
-    vocabulary, reader = Vocabulary(network.backbone), network if isinstance(network, ACat) else network.encoder
-    chances = network.encoder.vocabulary_logits(reader.mask_states(network.prompts([row]))).softmax(1).mean(0)
+    (encoder, prompts), vocabulary = masked, Vocabulary(masked[0].backbone)
+    states = (network if isinstance(network, ACat) else encoder).mask_states(prompts)
+    chances = encoder.vocabulary_logits(states).softmax(1).mean(0)
     known = [(word, label, vocabulary.spellings(word)[0]) for label, own in zip(classes, class_words) for word in own]
     fillers = []
     for word, chance in vocabulary.best_words(chances[: len(vocabulary.rows)], 5).items():
@@ -105,7 +107,7 @@ class Explanation:
         return f'<div class="tex2jax_ignore mathjax_ignore">{lines}</div>'
 
 # %% ../../nbs/api/explanation.ipynb #7cadc348
-def explain(network: Classifier, row: Row, class_words: Words, classes: Sequence[Label]) -> Explanation:
+def explain(network: Network, row: Row, class_words: Words, classes: Sequence[Label]) -> Explanation:
     answer, parts = weigh_parts(network, row)
     chosen = [classes[number] for number in np.flatnonzero(answer.chosen).tolist()]
     fillers = gap_fillers(network, row, class_words, classes)

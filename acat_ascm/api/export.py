@@ -175,7 +175,7 @@ def export_network(
     from acat_ascm.export.transformers_export import Teaching, write_transformers
 
     check_export(folder, format, overwrite, unlabeled is not None, bool(student or settings), precision)
-    fields = network.template.pattern.fields
+    fields = network.pattern.fields
     check = partial(_check_replaceable, folder, overwrite)
     with seeded(seed) as rng, _system_errors(folder), replacing_folder(folder, check) as draft:
         if format == "onnx":

@@ -15,7 +15,7 @@ from ..core.messages import InputError, listed
 from ..data.copies import each_once
 from ..data.label_sets import LabelSets, as_label_sets, indicators
 from ..data.rows import Examples, Label, as_examples, as_labels, is_blank
-from ..fewshot.problem import Other
+from ..sources.task import Other
 
 # %% ../../nbs/api/labelling.ipynb #c475cb95
 @dataclass(frozen=True)

@@ -14,12 +14,24 @@ from .estimator import PromptClassifier
 from .folder import locate, read_folder
 from .migration import upgrade
 from .paths import with_full_paths
-from .storage import backbone_opener, build_network, from_json
+from .storage import Opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
+from ..sources import Source
+from ..sources.embedder import Embedder
+from ..sources.mask import Mask
 
 # %% ../../nbs/api/loading.ipynb #09c75cef
 ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
+
+
+def _move_sources(sources: list[Source], model: str | Path | None, embedder: str | Path | None) -> None:
+    "Point the stored sources to where their models are now, for the sake of a later fit."
+    for kind, place in ((Mask, model), (Embedder, embedder)):
+        alike = [source for source in sources if isinstance(source, Mask | Embedder) and isinstance(source, kind)]
+        for source in alike:
+            if place and (len(alike) == 1 or (Path(source.model).is_absolute() and not Path(source.model).exists())):
+                source.model = place
 
 
 def load(
@@ -68,12 +80,19 @@ def load(
     arguments = estimator._older | from_json(manifest["arguments"]) | {"device": device}
     if arguments["cache"] and not Path(arguments["cache"]).is_dir():  # as on somebody else's machine
         arguments["cache"] = None
-    if embedder and arguments.get("embedder") in (None, "auto"):
-        raise InputError(f"The model in {folder} was given no embedder of its own, so none can have moved.")
-    arguments |= {"embedder": embedder} if embedder else {}
-    moved = "student" if is_student else "model"
-    arguments |= {moved: model or arguments[moved], "precision": precision or arguments["precision"]}
-    opener = backbone_opener(choose_compute(device, arguments["precision"]), {True: embedder} | {is_student: model})
+    moved, sources = "student" if is_student else "model", arguments.get("sources", "auto")
+    if isinstance(sources, str):
+        if embedder and arguments.get("embedder") in (None, "auto"):
+            raise InputError(f"The model in {folder} was given no embedder of its own, so none can have moved.")
+        arguments |= {"embedder": embedder} if embedder else {}
+    else:
+        _move_sources(sources if isinstance(sources, list) else [sources], None if is_student else model, embedder)
+    if model and (is_student or isinstance(sources, str)):
+        arguments[moved] = model
+    arguments["precision"] = precision or arguments["precision"]
+    opener = Opener(
+        choose_compute(device, arguments["precision"]), {True: embedder} | ({is_student: model} if model else {})
+    )
     classifier = estimator(**arguments)
     classifier._adopt(build_network(description, weights, opener), manifest["classes"], manifest["report"])
     return classifier

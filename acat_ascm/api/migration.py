@@ -8,6 +8,7 @@ __all__ = ['MOVED', 'upgrade', 'rebuilt']
 # %% ../../nbs/api/migration.ipynb #7546a670
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import asdict
 from types import ModuleType
 from typing import Any
@@ -15,16 +16,15 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from .storage import build_network, network_weights
+from .storage import Opener, build_network, network_weights
 from ..core.backbone import Backbone
-from ..core.classifier import Classifier
+from ..core.classifier import Classifier, Network
 from ..core.pretrained import Identity, Pretrained
-from ..fewshot.ratings import RatingScale
+from ..fewshot.model import RatingScale
 from ..fewshot.student import MeanClassifier
 
 # %% ../../nbs/api/migration.ipynb #66509d2c
-def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str, Any], bytes]:
-    "A network's description and weights, in today's format."
+def _to_format_3(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str, Any], bytes]:
     if description["format"] >= 3 or description["network"]["kind"] != "ascm":
         return description, weights
     source = description["network"] | {"kind": "mask", "backbone": description["backbone"]}
@@ -36,6 +36,23 @@ def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str
     renamed = {name if name.startswith("scale.") else f"sources.0.{name}": own for name, own in tensors.items()}
     return {**description, "network": fused}, safetensors.torch.save(renamed)
 
+# %% ../../nbs/api/migration.ipynb #4726648b
+def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str, Any], bytes]:
+    "A network's description and weights, in today's format."
+    description, weights = _to_format_3(description, weights)
+    if description["format"] >= 5 or (network := deepcopy(description["network"]))["kind"] != "fused":
+        return description, weights
+    if gate := network.get("gate"):
+        gate["n_outliers"] = gate.pop("n_rivals")
+    for part in (part for part in network["sources"] if "backbone" not in part):
+        arguments = {name: part.pop(name) for name in part.keys() - {"kind", "n_classes"}}
+        part |= {"arguments": arguments, "columns": None, "version": None}
+    tensors = safetensors.torch.load(weights).items()
+    renamed = {
+        name.replace(".shortcut", ".coef").replace("gate.rivals", "gate.outliers"): array for name, array in tensors
+    }
+    return {**description, "network": network}, safetensors.torch.save(renamed)
+
 # %% ../../nbs/api/migration.ipynb #a533216f
 MOVED: dict[str, dict[str, type]] = {
     "acat_ascm.ascm.ratings": {"Scale": RatingScale},
@@ -46,9 +63,10 @@ for _module, _classes in MOVED.items():
     vars(sys.modules.setdefault(_module, ModuleType(_module))).update(_classes)
 
 # %% ../../nbs/api/migration.ipynb #395256d3
-def rebuilt(old: Classifier) -> Classifier:
+def rebuilt(old: Classifier) -> Network:
     "Today's network for one that was pickled as an object."
     carried = old.backbone
     backbone = Backbone(Pretrained(carried.identity, carried.parts, carried.tokenizer), carried.compute)
     description = {"format": 2, "backbone": asdict(carried.identity), "network": {"kind": old.kind, **old.arguments}}
-    return build_network(*upgrade(description, network_weights(old)), lambda *_: backbone)
+    opener = Opener(carried.compute, opened={carried.identity: backbone})
+    return build_network(*upgrade(description, network_weights(old)), opener)

@@ -27,11 +27,14 @@ def _with_paths(manifest: dict[str, Any], change: Callable[[Any], Any]) -> dict[
     "A copy of `manifest`, with `change` made to each value that may be a path."
     manifest = deepcopy(manifest)
     parts = [manifest, *manifest["network"].get("sources", ())]
-    places: list[tuple[Any, Any]] = [(part["backbone"], "name") for part in parts if "backbone" in part]
+    places: list[tuple[Any, Any]] = [(part["backbone"], "name") for part in parts if part.get("backbone")]
     places += [(source, "model") for source in manifest["report"].get("sources", ())]
     for pair in manifest["arguments"]["pairs"]:
         if pair[0] in ("model", "embedder", "student", "cache", "synonyms"):
             places += [(pair[1], n) for n in range(len(pair[1]))] if isinstance(pair[1], list) else [(pair, 1)]
+        if pair[0] == "sources" and not isinstance(pair[1], str):
+            given = pair[1] if isinstance(pair[1], list) else [pair[1]]
+            places += [(source["arguments"], "model") for source in given if source["source"] in ("mask", "embedder")]
     for holder, key in places:
         holder[key] = change(holder[key])
     return manifest

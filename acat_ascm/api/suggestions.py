@@ -8,49 +8,51 @@ __all__ = ['SAMPLE', 'held_out_answers', 'doubts', 'suggestions', 'check_labels'
 # %% ../../nbs/api/suggestions.ipynb #d49d20dc
 from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .answers import Answers
-from ..core.backbone import caching
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.messages import InputError, listed
 from ..core.patterns import Row
 from ..data.copies import copy_numbers
 from ..data.label_sets import indicators
 from ..data.rows import Label, is_blank
-from ..fewshot.choosing import likeness, most_useful
-from ..fewshot.efforts import FusionSettings
-from ..fewshot.evidence import Evidence
+from ..fewshot.active_learning import likeness, most_useful
+from ..fewshot.config import FusionSettings
+from ..fewshot.fusion import SourceFeatures, cross_validate
+from ..fewshot.model import Fused
 from ..fewshot.multilabel import fuse_label_sets
-from ..fewshot.source import Block, Source
-from ..fewshot.validation import held_out_logits
+from ..sources import Block, Branch
 
 # %% ../../nbs/api/suggestions.ipynb #78279c0a
-def _sources(network: Classifier, width: int, n_classes: int) -> list[Source]:
-    return list(getattr(network, "sources", ())) or [Source([Block("states", width, evened=True)], n_classes)]
+def _branches(network: Network, width: int, n_classes: int) -> list[Branch]:
+    return (
+        network.branches
+        if isinstance(network, Fused)
+        else [Branch([Block("states", width, standardised=True)], n_classes)]
+    )
 
 
 def held_out_answers(
-    network: Classifier, states: np.ndarray, pool: np.ndarray, truth: np.ndarray, copies: np.ndarray
+    network: Network, states: np.ndarray, pool: np.ndarray, truth: np.ndarray, copies: np.ndarray
 ) -> Answers:
     "For each labelled row, the answer of a fusion that didn't see it. `truth` is true where a row has a class."
-    sources, labels = _sources(network, states.shape[1], truth.shape[1]), truth.argmax(1)
-    ends, evidence = np.cumsum([source.width for source in sources]), []
-    for source, labelled, unlabelled in zip(sources, np.split(states, ends, 1), np.split(pool, ends, 1)):
+    branches, labels = _branches(network, states.shape[1], truth.shape[1]), truth.argmax(1)
+    ends, features = np.cumsum([branch.width for branch in branches]), []
+    for branch, labelled, unlabelled in zip(branches, np.split(states, ends, 1), np.split(pool, ends, 1)):
         stand_ins = {int(label): labelled.mean(0, keepdims=True) for label in np.flatnonzero(~truth.any(0))}
-        evidence.append(Evidence(source, labelled, labels, unlabelled, stand_ins, np.ones(truth.shape[1], bool)))
+        features.append(SourceFeatures(branch, labelled, labels, unlabelled, stand_ins, np.ones(truth.shape[1], bool)))
     if network.multilabel:
-        return Answers.from_logits(fuse_label_sets(evidence, truth).held_out, multilabel=True)
-    logits = held_out_logits(evidence, FusionSettings(), network.arguments.get("ranks"), copies=copies)
+        return Answers.from_logits(fuse_label_sets(features, truth)[1], multilabel=True)
+    logits = cross_validate(features, FusionSettings(), network.arguments.get("ranks"), copies=copies)
     return Answers.from_logits(logits[: len(labels)])
 
 
 def doubts(
-    network: Classifier, rows: Sequence[Row], states: np.ndarray, truth: np.ndarray
+    network: Network, rows: Sequence[Row], states: np.ndarray, truth: np.ndarray
 ) -> dict[int, tuple[np.ndarray, float]]:
     "For each labelled row that is contradicted when it is held out, the numbers of the answer, and its confidence."
     stray = (network.arguments.get("gate") or {}).get("place")  # the gate judges those rows, and not the fusion
@@ -69,12 +71,11 @@ SAMPLE = 3000  # texts: their likenesses take 70 MB
 
 
 def suggestions(
-    network: Classifier,
+    network: Network,
     rows: Sequence[Row],
     labels: Sequence[list[int] | None],  # the numbers of each row's classes
     n: int,
     learnt: int | None = None,  # how many labels the model's fusion learnt
-    cache: str | Path | None = None,
 ) -> pd.DataFrame:
     "Up to `n` rows of each kind. A `prediction` is a list of the classes' numbers."
     table = pd.DataFrame({"row": range(len(rows)), "label": pd.Series(labels, dtype=object)})
@@ -87,11 +88,10 @@ def suggestions(
         return pd.DataFrame(columns=columns).astype({"row": int, "confidence": float})
 
     rows = [rows[row] for row in table["row"]]
-    with caching([part.backbone for part in getattr(network, "sources", [network])] if cache else [], cache):
-        logits, states = network.logits_and_states(network.prompts(rows))
+    logits, states = network.logits_and_states(network.prompts(rows))
     answers = Answers.from_logits(logits.double().numpy(), network.multilabel)
     verdicts = dict(enumerate(zip(map(np.flatnonzero, answers.chosen), answers.confidence)))
-    if (gate := network.arguments.get("gate")) and not gate["n_rivals"]:  # it can't judge what it had no examples of
+    if (gate := network.arguments.get("gate")) and not gate["n_outliers"]:  # it can't judge what it had no examples of
         verdicts |= {
             row: (np.array(given), 0.0) for row, given in enumerate(known["label"]) if given == [gate["place"]]
         }
@@ -104,7 +104,7 @@ def suggestions(
     ]
     wrong = table[differs].nlargest(n, "confidence")
 
-    blocks = [block for source in _sources(network, states.shape[1], logits.shape[1]) for block in source.blocks]
+    blocks = [block for branch in _branches(network, states.shape[1], logits.shape[1]) for block in branch.blocks]
     compared = np.r_[0 : len(known) : len(known) // (SAMPLE + 1) + 1, len(known) : len(table)]
     fresh = table.iloc[compared[most_useful(likeness(states[compared], blocks), compared < len(known), n)]]
     found = pd.concat([wrong.assign(reason="check its label"), fresh.assign(reason="label it")], ignore_index=True)

@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy, kl_div
 
 from .settings import ASCMSettings, Follow
 from ..core.batching import shuffled
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.prompts import Prompt
 from ..core.training import train
 
@@ -50,7 +50,7 @@ def distillation_steps(n_pool: int, settings: ASCMSettings) -> int:
 
 # %% ../../nbs/ascm/distillation.ipynb #fe17a540
 def distil(
-    student: Classifier,
+    student: Network,
     pool: Sequence[Prompt],
     ensemble: np.ndarray,  # [pool, classes]
     labelled: Sequence[Prompt],
@@ -59,7 +59,7 @@ def distil(
     rng: np.random.Generator,
 ) -> None:
     "Train `student` on the ensemble's logits for the pool, and on the labels."
-    compute, rows = student.backbone.compute, _capped(ensemble, settings, rng)
+    compute, rows = student.compute, _capped(ensemble, settings, rng)
     own, tuning = settings.distillation, settings.fine_tuning
     teacher = torch.tensor(ensemble, dtype=torch.float32, device=compute.device)
     gold, gold_batches = torch.tensor(labels, device=compute.device), shuffled(len(labels), 1, rng)

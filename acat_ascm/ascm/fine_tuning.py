@@ -14,7 +14,7 @@ from torch import Tensor
 from .model import ascm_loss
 from .settings import ASCMSettings
 from ..core.batching import shuffled
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.training import Schedule, train
 from ..data.rows import Examples
 
@@ -22,13 +22,13 @@ from ..data.rows import Examples
 class PatternLearner:
     "Trains one pattern's model."
 
-    def __init__(self, model: Classifier, examples: Examples, settings: ASCMSettings, rng: np.random.Generator) -> None:
+    def __init__(self, model: Network, examples: Examples, settings: ASCMSettings, rng: np.random.Generator) -> None:
         self.model, self.labels, self.settings, self.rng = model, examples.labels, settings, rng
         self.labelled, self.pool = model.prompts(examples.rows), model.prompts(examples.pool)
         self.losses: list[float] = []  # of each step of the latest lesson
 
-    def woken(self) -> Classifier:
-        return self.model.to(self.model.backbone.compute.device)
+    def on_device(self) -> Network:
+        return self.model.to(self.model.compute.device)
 
     def schedule(self, picked: Sequence[int]) -> Schedule:
         tuning = self.settings.fine_tuning
@@ -37,7 +37,7 @@ class PatternLearner:
     def learn(
         self, picked: Sequence[int], labels: Sequence[int], after_step: Callable[[int], None] | None = None
     ) -> None:
-        tuning, model, rng, schedule = self.settings.fine_tuning, self.woken(), self.rng, self.schedule(picked)
+        tuning, model, rng, schedule = self.settings.fine_tuning, self.on_device(), self.rng, self.schedule(picked)
         prompts, labels = self.labelled + [self.pool[row] for row in picked], [*self.labels, *labels]
 
         def loss(batch: list[int]) -> Tensor:
@@ -48,10 +48,10 @@ class PatternLearner:
         if prompts:
             batches, task = shuffled(len(prompts), schedule.batch_size, rng), f"Learning {len(prompts)} texts"
             rates = dict.fromkeys(model.heads(), tuning.head_rate)
-            self.losses = train(model, loss, batches, schedule, model.backbone.compute, rates, after_step, task)
+            self.losses = train(model, loss, batches, schedule, model.compute, rates, after_step, task)
         model.cpu()
 
     def pool_logits(self) -> np.ndarray:
-        logits = self.woken().logits(self.pool, "Labelling the pool").numpy()
+        logits = self.on_device().logits(self.pool, "Labelling the pool").numpy()
         self.model.cpu()
         return logits

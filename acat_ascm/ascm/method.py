@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CENTRING_ROWS', 'FRESH_STEPS', 'Finish', 'Recipe', 'initial_head', 'initial_learners', 'student_pattern',
-           'final_classifier', 'Steps', 'Trained', 'fit_ascm']
+           'final_classifier', 'Steps', 'Trained', 'fit_ascm', 'train_learners']
 
 # %% ../../nbs/ascm/method.ipynb #14c5e0ca
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ from .stair import Chooser, Lesson, Ranker, agreement, choose_teacher, round_siz
 from .synonyms import initialise, synonym_embeddings
 from .vectors import Words
 from ..core.backbone import Backbone
-from ..core.classifier import Classifier, PlainClassifier
+from ..core.classifier import Network, PlainClassifier
 from ..core.messages import say
 from ..core.patterns import Pattern, with_fields
 from ..core.training import Schedule
@@ -71,7 +71,7 @@ class Recipe:
             model.head = self.head()
         return model
 
-    def learner(self, model: Classifier) -> PatternLearner:
+    def learner(self, model: Network) -> PatternLearner:
         return PatternLearner(model, self.examples, self.settings, self.rng)
 
 # %% ../../nbs/ascm/method.ipynb #732c70d3
@@ -104,16 +104,16 @@ def student_pattern(pattern: Pattern) -> str:
 FRESH_STEPS = 100
 
 
-def final_classifier(recipe: Recipe, learners: Sequence[PatternLearner], logits: Sequence[np.ndarray]) -> Classifier:
+def final_classifier(recipe: Recipe, learners: Sequence[PatternLearner], logits: Sequence[np.ndarray]) -> Network:
     "One model that has learnt from all the `learners`, whose `logits` for the pool are given."
     settings, examples, ensemble = recipe.settings, recipe.examples, ensemble_logits(logits, recipe.follow)
-    student = learners[int(np.argmax([agreement(own, ensemble) for own in logits]))].woken()
+    student = learners[int(np.argmax([agreement(own, ensemble) for own in logits]))].on_device()
     plain = settings.distillation.student == "plain"
     fresh = plain and distillation_steps(len(examples.pool), settings) >= FRESH_STEPS
     if plain and not fresh:
         say("The pool is too small to train a fresh classifier, so the best pattern's model is kept.")
     if fresh:
-        pattern = student_pattern(student.template.pattern)
+        pattern = student_pattern(student.pattern)
         student = PlainClassifier(recipe.backbone, pattern, recipe.n_classes, **asdict(settings.model))
     if fresh or len(learners) > 1:
         pool, labelled = student.prompts(examples.pool), student.prompts(examples.rows)
@@ -121,7 +121,7 @@ def final_classifier(recipe: Recipe, learners: Sequence[PatternLearner], logits:
     return student
 
 # %% ../../nbs/ascm/method.ipynb #81316b8c
-Finish = Callable[[Recipe, Sequence[PatternLearner], Sequence[np.ndarray]], Classifier]
+Finish = Callable[[Recipe, Sequence[PatternLearner], Sequence[np.ndarray]], Network]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class Trained:
-    model: Classifier
+    model: Network
     learners: list[PatternLearner]
     lessons: list[Lesson]
     pool_logits: np.ndarray  # the ensemble's
@@ -142,12 +142,18 @@ class Trained:
 # %% ../../nbs/ascm/method.ipynb #e062d148
 def fit_ascm(recipe: Recipe, steps: Steps | None = None) -> Trained:
     "Train ASCM."
-    steps, examples, stair, learners = steps or Steps(), recipe.examples, recipe.settings.stair, []
-    for learner in steps.start(recipe):
+    steps = steps or Steps()
+    return train_learners(recipe, steps.start(recipe), steps)
+
+
+def train_learners(recipe: Recipe, untrained: Iterable[PatternLearner], steps: Steps) -> Trained:
+    "Fine-tuning, the stair and distillation, from any first models."
+    examples, stair, learners = recipe.examples, recipe.settings.stair, []
+    for learner in untrained:
         learner.learn([], [])
         learners.append(learner)
     if not examples.pool or steps.finish is None:
-        return Trained(learners[0].woken(), learners, [], np.zeros((0, recipe.n_classes)))
+        return Trained(learners[0].on_device(), learners, [], np.zeros((0, recipe.n_classes)))
     sizes = round_sizes(len(examples.rows), stair.growth, stair.rounds)
     rank = steps.rank or usual_ranker(stair.balanced)
     logits, lessons = stair_learning(learners, sizes, recipe.rng, stair.balanced, rank, steps.choose)

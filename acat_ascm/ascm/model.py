@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy
 from .head import Head
 from ..core.backbone import Backbone
 from ..core.batching import Prompts
-from ..core.classifier import Classifier
+from ..core.classifier import Classifier, Network
 from ..core.encoder import Encoder
 from ..core.prompts import Prompt, Truncation
 
@@ -76,7 +76,7 @@ def mlm_loss(encoder: Encoder, prompts: Sequence[Prompt], rng: np.random.Generat
 
 # %% ../../nbs/ascm/model.ipynb #e3905eb6
 def ascm_loss(
-    model: Classifier,
+    model: Network,
     prompts: Sequence[Prompt],
     labels: Sequence[int],
     unlabelled: Sequence[Prompt],
@@ -85,4 +85,5 @@ def ascm_loss(
 ) -> Tensor:
     "Eq. 1, with the cross-entropy's weight at one."
     loss = model.losses(prompts, labels).mean()
-    return loss + mlm_weight * mlm_loss(model.encoder, unlabelled, rng) if mlm_weight and unlabelled else loss
+    masked = model.masked_lm(unlabelled) if mlm_weight and unlabelled else None
+    return loss + mlm_weight * mlm_loss(*masked, rng) if masked else loss

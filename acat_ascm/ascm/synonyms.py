@@ -25,7 +25,7 @@ from ..core.vocabulary import Vocabulary
 # %% ../../nbs/ascm/synonyms.ipynb #7389e22d
 def _first_tokens(vocabulary: Vocabulary, word: str) -> list[list[int]]:
     firsts = (vocabulary.tokens(form)[:1] for form in (word[:1].upper() + word[1:], word.lower()))
-    return list(takewhile(lambda first: len(vocabulary.tokenizer.decode(first).strip()) > 1, firsts))
+    return list(takewhile(lambda first: len(vocabulary.backbone.decode(first)) > 1, firsts))
 
 
 def synonym_embeddings(

@@ -53,6 +53,7 @@ class Mixer(Classifier):
     kind, masks = "mixer", 0
 
     def __init__(self, backbone: Backbone, pattern: str, n_classes: int, layers: int | None, max_length: int) -> None:
+        backbone.check_packed("MixText mixes texts between two layers")
         super().__init__(backbone, pattern, layers, max_length, "longest", n_classes=n_classes)
         self.head = nn.Sequential(nn.Linear(backbone.width, 128), nn.Tanh(), nn.Linear(128, n_classes))
         self.to(backbone.compute.device)

@@ -27,6 +27,7 @@ class MultipleChoice(Classifier):
     def __init__(self, scorer: Classifier) -> None:
         nn.Module.__init__(self)  # the encoder is the scorer's
         self.scorer, self.backbone, self.template = scorer, scorer.backbone, scorer.template
+        self.pattern, self.max_length, self.compute = scorer.pattern, scorer.max_length, scorer.compute
 
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         columns = [self.template([{**row, "choice": row[name]} for row in rows]) for name in ("choice1", "choice2")]

@@ -30,6 +30,7 @@ class PrefixClassifier(Classifier):
         length: int,
         reparameterise: bool = False,
     ) -> None:
+        backbone.check_packed("P-tuning v2 puts its prefixes inside attention")
         super().__init__(backbone, pattern, 0, max_length, "longest")
         width, total = backbone.width, 2 * backbone.depth * backbone.width
         self.table = nn.Parameter(torch.randn(length, width if reparameterise else total))

@@ -67,6 +67,13 @@ def _embedder(text: str) -> str | None:
     return None if text.lower() == "none" else text
 
 
+def _source(text: str) -> tuple[str, str]:
+    kind, _, name = text.partition(":")
+    if kind.lower() not in ("mask", "embedder"):
+        raise ArgumentTypeError(f"{text!r} is not mask, embedder, mask:NAME or embedder:NAME")
+    return kind.lower(), name or "auto"
+
+
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -94,7 +101,7 @@ def _shared_flags() -> tuple[_Parser, _Parser, _Parser]:
     about = "the masked language model: a hub name or a folder. For a saved model, where that folder has moved"
     add("--model", default=SUPPRESS, metavar="NAME", help=about)
     add("--device", default=SUPPRESS, help="where to run, such as cpu or cuda")
-    about = "of the arithmetic; fp32 is the exact one. For export, of the weights that are written, by default fp32"
+    about = "the precision of the encoders' arithmetic, of which fp32 is exact. For export, that of the weights"
     add("--precision", default=SUPPRESS, choices=["auto", "fp32", "bf16", "fp16", "int8"], help=about)
     add("--quiet", dest="verbose", action="store_false", help="print no notices or progress bars")
     return texts, labels, running
@@ -116,6 +123,8 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--classes", dest="classes_file", type=Path, metavar="FILE", help=about)
     about = "the sentence encoder: a hub name, a folder, auto or none"
     add("--embedder", default=SUPPRESS, type=_embedder, metavar="NAME", help=about)
+    about = "mask or embedder, and its model; repeat it for several. It takes the place of --model and --embedder"
+    add("--source", dest="sources", action="append", default=SUPPRESS, type=_source, metavar="KIND[:NAME]", help=about)
     add("--language", default=SUPPRESS, metavar="CODE", help="the texts' language, such as de, if it is found wrongly")
     add("--other", default=SUPPRESS, metavar="LABEL", help="the answer for a text that fits no class")
     add("--multilabel", default=SUPPRESS, action="store_true", help="a row may have several labels, joined by ;")
@@ -160,8 +169,6 @@ def _suggestion_flags(suggest: ArgumentParser) -> None:
     about = "an Excel or CSV sheet to fill in and give to train. By default, CSV goes to standard output"
     add("--out", type=Path, metavar="FILE", help=about)
     add("--overwrite", action="store_true", help="replace the sheet")
-    about = "a folder of encoded texts, as for train. By default, the one that train was given"
-    add("--cache", default=SUPPRESS, metavar="DIR", help=about)
 
 # %% ../../nbs/cli/parser.ipynb #8a634fea
 def _export_flags(export: ArgumentParser) -> None:
@@ -235,6 +242,9 @@ def make_parser() -> ArgumentParser:
         reader.add_argument("folder", type=Path, metavar="DIR", help="a saved model: a folder or a hub name")
         about = "where the saved model's sentence encoder is now, if it was a folder that has moved"
         reader.add_argument("--embedder", default=SUPPRESS, metavar="DIR", help=about)
+    for reader in (predict, evaluate, suggest):
+        about = "a folder of encoded texts, as for train. By default, suggest takes the one that train was given"
+        reader.add_argument("--cache", default=SUPPRESS if reader is suggest else None, metavar="DIR", help=about)
     for reader in (predict, evaluate, inspect):
         reader.add_argument("file", type=Path, metavar="FILE", help=FORMATS)
     explain.add_argument("texts", nargs="+", metavar="TEXT", help="one for each column that the model reads")

@@ -27,6 +27,8 @@ def _check_acat(
 ) -> None:
     given = [*arguments, *["unlabeled"] * bool(unlabeled)]
     ours = ("effort", "synonyms", "student", "embedder", "language", "other", "multilabel", "unlabeled")
+    if "sources" in given:
+        raise InputError("--source is for --method ascm only.")
     if unused := [name for name in ours if name in given]:
         raise InputError(f"--{unused[0]} is for --method ascm only.")
     if not files or len(patterns) > 1:
@@ -101,6 +103,10 @@ def train(
             classifier = acat_ascm.ACatClassifier(pattern=pattern, verbalizer=verbalizer, **options).fit(rows, labels)
         else:
             classes = _described(found.descriptions, classes)
+            if "sources" in options:
+                from acat_ascm import sources  # which imports PyTorch
+
+                options["sources"] = [getattr(sources, kind.capitalize())(name) for kind, name in options["sources"]]
             classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **options)
             classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
         if cache:

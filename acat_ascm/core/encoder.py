@@ -6,7 +6,7 @@
 __all__ = ['Encoder', 'infer']
 
 # %% ../../nbs/core/encoder.ipynb #91821968
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from copy import deepcopy
 from typing import Any
 
@@ -15,10 +15,11 @@ from torch import Tensor, nn
 
 from .backbone import Backbone, run_layers
 from .batching import Batch, Place, Prompts, as_batch, by_length
+from .device import Compute
 from .host import without_autocast
 from .int8 import Rounded
+from .library import freeze_below
 from .messages import progress
-from .prompts import Prompt
 
 # %% ../../nbs/core/encoder.ipynb #eb620b2c
 class Encoder(nn.Module):
@@ -34,6 +35,8 @@ class Encoder(nn.Module):
         self.copies = deepcopy(nn.ModuleDict({name: getattr(parts, name) for name in names}))  # tied weights stay tied
         self.rounded = Rounded(self.top)
         self.requires_grad_(True).eval()
+        if layers and not parts.packed:
+            freeze_below(self.top, layers)
 
     def part(self, name: str) -> Any:
         "The trained copy of one of the backbone's `Parts`, or else the frozen original."
@@ -91,10 +94,10 @@ class Encoder(nn.Module):
 @torch.no_grad()
 @without_autocast()
 def infer(
-    function: Callable[[list[int]], Tensor], prompts: Sequence[Prompt], backbone: Backbone, task: str = "Reading"
+    function: Callable[[list[int]], Tensor], prompts: Sequence[Sized], compute: Compute, task: str = "Reading"
 ) -> Tensor:
     "`function` of batches of indices into `prompts`, one row for each prompt, on the CPU."
-    tokens = 2048 if backbone.compute.device.type == "cpu" else 16384  # a CPU is fastest within its own caches
-    batches = by_length([len(prompt.ids) for prompt in prompts], tokens)
+    tokens = 2048 if compute.device.type == "cpu" else 16384  # a CPU is fastest within its own caches
+    batches = by_length([len(prompt) for prompt in prompts], tokens)
     rows = torch.cat([function(indices).cpu() for indices in progress(batches, task)])
     return rows[torch.tensor([index for indices in batches for index in indices], device="cpu").argsort()]

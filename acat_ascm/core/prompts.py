@@ -27,6 +27,9 @@ class Prompt:
     words: tuple[int, ...]  # where the pattern's own tokens are
     cut: bool = False  # whether any text was left out
 
+    def __len__(self) -> int:
+        return len(self.ids)
+
 # %% ../../nbs/core/prompts.ipynb #d1d20eca
 Truncation = Literal["longest", "last", "middle"]
 

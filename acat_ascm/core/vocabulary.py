@@ -28,7 +28,7 @@ class Vocabulary:
 
     def tokens(self, word: str) -> list[int]:
         "The tokens of `word` in running text, less any that is only a space."
-        return [token for token in self.tokenize([word])[0] if self.tokenizer.decode([token]).strip()]
+        return [token for token in self.tokenize([word])[0] if self.backbone.decode([token])]
 
     def spellings(self, word: str) -> list[list[int]]:
         "The tokens of each casing of `word` that is one token or, if none is, of the word as given."
@@ -38,7 +38,7 @@ class Vocabulary:
     def best_words(self, scores: Tensor, count: int) -> dict[str, float]:
         "The `count` whole words that score highest."
         values, tokens = scores.topk(min(len(scores), 20 * count + 100))
-        words = (self.tokenizer.decode([token]).strip() for token in tokens.tolist())
+        words = (self.backbone.decode([token]) for token in tokens.tolist())
         whole: Iterable[tuple[str, float]] = (
             (word, value)
             for word, value, token in zip(words, values.tolist(), tokens.tolist())

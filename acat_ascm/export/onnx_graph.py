@@ -22,13 +22,12 @@ from ..acat.model import ACat
 from ..core import patterns, prompts
 from ..core.backbone import Backbone
 from ..core.batching import Batch, Layout, Place, Selection
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.device import Compute
 from ..core.messages import InputError
 from . import runtime
 from .onnx_int8 import in_int8
 from .runtime import GAP, PADDING, WORD, as_array, input_name
-from ..fewshot import pairs
 from ..fewshot.model import Fused
 
 # %% ../../nbs/export/onnx_graph.ipynb #a043ffc7
@@ -70,10 +69,14 @@ class Grid(Batch):
         return Selection(index.flatten(), GridLayout(index >= 0))
 
 # %% ../../nbs/export/onnx_graph.ipynb #3d86f22e
-def readers(network: Classifier) -> list[Any]:
-    found = list(network.sources) if isinstance(network, Fused) else [network]
-    if odd := [own.kind for own in found if own.backbone is None]:
-        raise InputError(f"The source {odd[0]!r} has no encoder, so it has no ONNX graph: use the transformers format.")
+def readers(network: Network) -> list[Any]:
+    found: list[Any] = list(network.branches) if isinstance(network, Fused) else [network]
+    for reader in found:
+        if not (isinstance(reader.backbone, Backbone) and reader.backbone.parts.packed):
+            name = reader.backbone.identity.name if reader.backbone.identity else reader.kind
+            raise InputError(
+                f"The source {name!r} is not on our own pass, so it has no ONNX graph: use the transformers format."
+            )
     return found
 
 
@@ -89,25 +92,27 @@ class Constant(nn.Module):
 class Graph(nn.Module):
     "From each reader's tokens to the probabilities of the classes."
 
-    def __init__(self, network: Classifier) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        fp32 = Compute(network.backbone.compute.device, "fp32")
+        fp32 = Compute(network.compute.device, "fp32")
         exact = {id(own.backbone): Backbone(own.backbone.pretrained, fp32) for own in readers(network)}
         self.frozen = nn.ModuleList(backbone.parts.modules() for backbone in exact.values())
-        self.network: Any = deepcopy(network, exact)  # a copy that stands on those backbones
+        self.network = deepcopy(network, exact)  # a copy that stands on those backbones
         if isinstance(network, ACat):
-            self.network.prompt_encoder = Constant(network.prompt_encoder())
+            self.network.register_module("prompt_encoder", Constant(network.prompt_encoder()))
 
     def forward(self, tokens: Sequence[Tensor]) -> Tensor:
         grids = [Grid(own, reader.template) for own, reader in zip(tokens, readers(self.network))]
-        logits = self.network.combine(grids) if isinstance(self.network, Fused) else self.network(*grids)
-        return self.network.probabilities(logits)
+        network = self.network
+        return network.probabilities(
+            network.decide(network.features(grids)) if isinstance(network, Fused) else network(*grids)
+        )
 
 # %% ../../nbs/export/onnx_graph.ipynb #ddec9fa5
 def script() -> str:
     head = '"""Runs the model in this folder: see README.md."""\nfrom __future__ import annotations'
     nodes = ast.parse(head).body
-    for part in (InputError, patterns, prompts, pairs, runtime):
+    for part in (InputError, patterns, prompts, runtime):
         for node in ast.parse(inspect.getsource(part)).body:
             ours = isinstance(node, ast.ImportFrom) and node.level
             if not (ours or isinstance(node, ast.Expr) or ast.unparse(node).startswith("__all__")):
@@ -122,11 +127,11 @@ def _write_reader(reader: Any, folder: Path) -> dict[str, Any]:
     return reading | {"flowing": reader.arguments.get("flowing", False)}
 
 
-def write_onnx(network: Classifier, folder: Path, precision: str) -> dict[str, Any]:
+def write_onnx(network: Network, folder: Path, precision: str) -> dict[str, Any]:
     "Write the graph, the tokenizers and the script, and return what the script needs to know."
     parts, free = readers(network), torch.export.Dim.DYNAMIC
-    rows = [dict.fromkeys(network.template.pattern.fields, text) for text in ("a", "a b", "a b c d")]
-    tokens = [torch.from_numpy(as_array(own.prompts(rows))).to(network.backbone.compute.device) for own in parts]
+    rows = [dict.fromkeys(network.pattern.fields, text) for text in ("a", "a b", "a b c d")]
+    tokens = [torch.from_numpy(as_array(own.prompts(rows))).to(network.compute.device) for own in parts]
     names, graph = [input_name(number) for number in range(len(parts))], Graph(network)
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel("ERROR")  # it misses torchvision
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about PyTorch's own code

@@ -15,9 +15,8 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from ..core.messages import InputError
-from ..core.patterns import Row, has_text, parse_pattern
+from ..core.patterns import Row, flow, has_text, parse_pattern
 from ..core.prompts import Prompt, Template
-from ..fewshot.pairs import flow
 
 # %% ../../nbs/export/runtime.ipynb #e2c23ec1
 PADDING, TEXT, GAP, WORD = range(4)  # a special token counts as text, and a word is the pattern's own

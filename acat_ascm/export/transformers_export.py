@@ -16,15 +16,16 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from ..core.backbone import Backbone
 from ..core.batching import shuffled
-from ..core.classifier import Classifier
+from ..core.classifier import Network
 from ..core.device import DTYPES
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
 from ..core.pretrained import loading, quietly
 from ..core.prompts import CHARACTERS_PER_TOKEN
 from ..core.training import Schedule, train
-from ..fewshot.student import bare, imitation_loss, measure_agreement, spare_texts
+from ..fewshot.student import fields_only_pattern, imitation_loss, measure_agreement, spare_texts
 
 # %% ../../nbs/export/transformers_export.ipynb #f2eb8a20
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ MIN_TEXTS = 50  # fewer would leave a handful to measure the agreement on
 
 
 def write_transformers(
-    teacher: Classifier,
+    teacher: Network,
     classes: Sequence[str],
     pool: Sequence[Row],
     student: str | Path | None,  # by default, the teacher's backbone
@@ -59,20 +60,24 @@ def write_transformers(
     "Train and write a student, and return what it reads and how well it agrees."
     if (distinct := len({tuple(row.values()) for row in pool})) < MIN_TEXTS:
         raise InputError(f"A student needs {MIN_TEXTS} different texts or more to learn from, and got {distinct}.")
-    identity, compute = teacher.backbone.identity, teacher.backbone.compute
-    name, source = str(student or identity.name), {"revision": None if student else identity.revision}
+    compute, encoders = teacher.compute, [model.identity for model in teacher.backbones if isinstance(model, Backbone)]
+    if not (student or encoders):
+        raise InputError("This model has no encoder that a student could start from: name one (--student).")
+    name, revision = (str(student), None) if student else (encoders[0].name, encoders[0].revision)
     with loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, **source, trust_remote_code=False, split_special_tokens=True)
-        head = {
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False, split_special_tokens=True
+        )
+        head: dict[str, Any] = {
             "id2label": dict(enumerate(classes)),
             "label2id": {label: i for i, label in enumerate(classes)},
             "problem_type": f"{'multi' if teacher.multilabel else 'single'}_label_classification",
         }
         model = AutoModelForSequenceClassification.from_pretrained(
-            name, **source, **head, trust_remote_code=False, dtype=torch.float32, ignore_mismatched_sizes=True
+            name, revision=revision, **head, trust_remote_code=False, dtype=torch.float32, ignore_mismatched_sizes=True
         ).to(compute.device)
-    tokenizer.model_max_length = min(tokenizer.model_max_length, teacher.template.max_length)
-    pieces = parse_pattern(bare(teacher.template.pattern), 0).pieces
+    tokenizer.model_max_length = min(tokenizer.model_max_length, teacher.max_length)
+    pieces = parse_pattern(fields_only_pattern(teacher.pattern), 0).pieces
     segments = [list(dict.fromkeys(p.text for p in pieces if p.segment == number)) for number in (0, 1)]
     segments = segments if set(segments[1]) - set(segments[0]) else segments[:1]
 

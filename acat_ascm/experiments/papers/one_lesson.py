@@ -42,7 +42,7 @@ def run_one_lesson(recipe: Recipe, exam: Exam, journal: Journal, ranker: Ranker 
         with seeded(seed) as student.rng:
             picked, labels = draw(logits[teacher], size, np.random.default_rng([seed, 1]), stair.balanced)
             PatternLearner.learn(student, picked, labels)
-        return exam.predict(student.woken())
+        return exam.predict(student.on_device())
 
     after = {teacher: journal.step(partial(lesson, teacher)) for teacher in teachers}
     accuracies = [learner.scores[0] for learner in learners]

@@ -21,7 +21,7 @@ from gensim.models import KeyedVectors
 
 from ...ascm.settings import Follow
 from ...ascm.vectors import Thesaurus, load_vectors, train_vectors
-from ...core.classifier import Classifier
+from ...core.classifier import Network
 from ...core.messages import InputError, listed
 from ...core.patterns import Row
 from ...core.writing import locked
@@ -93,17 +93,17 @@ class Exam:
     def is_development(self) -> bool:
         return self.development is not None and self.development.sets == self.sets
 
-    def predict(self, model: Classifier, metric: str = "accuracy") -> list[int]:
+    def predict(self, model: Network, metric: str = "accuracy") -> list[int]:
         return model.logits(model.prompts(self.sets[metric][0])).argmax(1).tolist()
 
     def accuracy(self, predicted: Sequence[int] | Sequence[Sequence[int]], metric: str = "accuracy") -> float:
         "Of one model's predictions, or the mean of several models'."
         return float(np.mean(np.equal(predicted, self.sets[metric][1])))
 
-    def score(self, model: Classifier, metric: str = "accuracy") -> float:
+    def score(self, model: Network, metric: str = "accuracy") -> float:
         return self.accuracy(self.predict(model, metric), metric)
 
-    def results(self, models: Iterable[Classifier]) -> dict[str, Any]:
+    def results(self, models: Iterable[Network]) -> dict[str, Any]:
         "The models' mean scores and their predictions, as a record has them."
         each = [{metric: self.predict(model, metric) for metric in self.sets} for model in models]
         predicted = {metric: [own[metric] for own in each] for metric in self.sets}

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from gensim.models import KeyedVectors
 
-from ...core.tiny import FILLERS, TOPICS, make_tiny_model, toy_texts
 from ...data.superglue import SUPERGLUE
 from ...data.tasks import MNLI_SYNONYMS, TASKS, VERBALIZERS
+from ...lessons.tiny import FILLERS, TOPICS, make_tiny_model, toy_texts
 
 # %% ../../../nbs/experiments/papers/smoke.ipynb #41f72334
 def _record(task: str, index: int, text: str, food: bool) -> dict[str, Any]:

@@ -29,7 +29,7 @@ SAMPLE, GRAIN = 1000, 16
 def _frozen_states(recipe: Recipe, rows: Sequence[Row]) -> np.ndarray:
     backbone, pattern = recipe.backbone, parse_pattern(plain_pattern(recipe.examples), masks=0)
     prompts = backbone.template(pattern, recipe.settings.model.max_length)(rows)
-    return infer(lambda batch: backbone.means([prompts[row] for row in batch]), prompts, backbone).numpy()
+    return infer(lambda batch: backbone.means([prompts[row] for row in batch]), prompts, backbone.compute).numpy()
 
 
 def stored_ranking(

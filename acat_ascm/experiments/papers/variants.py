@@ -26,7 +26,7 @@ from ...ascm.synonyms import synonym_embeddings
 from ...baselines.pet import Pair
 from ...baselines.verbalizer import Verbalized
 from ...core.batching import shuffled
-from ...core.classifier import Classifier
+from ...core.classifier import Network
 from ...core.messages import say
 from ...core.settings import override
 from ...core.training import train
@@ -42,7 +42,7 @@ class Watched(PatternLearner):
 
     def __init__(
         self,
-        model: Classifier,
+        model: Network,
         recipe: Recipe,
         exam: Exam,
         oracle: bool,
@@ -53,7 +53,7 @@ class Watched(PatternLearner):
         self.exam, self.oracle, self.latest = exam, oracle, np.empty(0)
         self.journal = journal or Journal(None, recipe.rng)
         self.start = start or self.journal
-        self.before = accuracy_before(self.woken().logits(self.labelled).numpy(), self.labels)
+        self.before = accuracy_before(self.on_device().logits(self.labelled).numpy(), self.labels)
         self.model.cpu()
         self.predicted: list[list[int]] = []  # this and the next three have an entry for each round
         self.loss_ends: list[list[float]] = []
@@ -71,7 +71,7 @@ class Watched(PatternLearner):
         predicted, ends = journal.step(lambda: self._lesson(picked, labels, after_step), trains=self.model)
         self.predicted.append(predicted)
         self.loss_ends.append(ends)
-        say(f"Round {len(self.predicted) - 1} of {self.model.template.pattern.source!r}: loss {ends}.")
+        say(f"Round {len(self.predicted) - 1} of {self.model.pattern.source!r}: loss {ends}.")
 
     def _lesson(
         self, picked: Sequence[int], labels: Sequence[int], after_step: Callable[[int], None] | None
@@ -86,7 +86,7 @@ class Watched(PatternLearner):
 
         super().learn(picked, labels, keep_best if self.oracle else after_step)
         self.model.load_state_dict(weights, strict=False)
-        predicted = self.exam.predict(self.woken())
+        predicted = self.exam.predict(self.on_device())
         self.model.cpu()
         tenth = len(self.losses) // 10 + 1
         return predicted, [
@@ -101,14 +101,14 @@ class Watched(PatternLearner):
         return self.latest
 
     def _labelling(self) -> tuple[Tensor, float]:
-        development = self.exam.development.score(self.woken()) if self.exam.development else float("nan")
+        development = self.exam.development.score(self.on_device()) if self.exam.development else float("nan")
         return torch.from_numpy(super().pool_logits()), development
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #c5a1114f
 def warmed_up(model: ASCM, recipe: Recipe, scm: bool = True) -> ASCM:
     "Train the head alone on the labels."
     model.head = model.head if scm else recipe.head(scm=False)
-    examples, compute, tuning = recipe.examples, model.backbone.compute, recipe.settings.fine_tuning
+    examples, compute, tuning = recipe.examples, model.compute, recipe.settings.fine_tuning
     states = torch.from_numpy(model.states(model.prompts(examples.rows))).float().to(compute.device)
     states = states if model.centre is None else states - model.centre
     labels, schedule = torch.tensor(examples.labels, device=compute.device), tuning.on_labels(len(states))
@@ -121,7 +121,7 @@ def warmed_up(model: ASCM, recipe: Recipe, scm: bool = True) -> ASCM:
     return model
 
 
-def pattern_models(method: str, recipe: Recipe, pairs: Sequence[Pair]) -> list[Classifier]:
+def pattern_models(method: str, recipe: Recipe, pairs: Sequence[Pair]) -> list[Network]:
     "The models that fine-tuning starts from, in main memory."
     reading = recipe.settings.model
     if method == "baseline":
@@ -136,7 +136,7 @@ def word_results(learners: Sequence[Any], recipe: Recipe, exam: Exam) -> tuple[f
     words = synonym_embeddings(recipe.vocabulary, recipe.synonyms, recipe.settings.synonyms.subwords)
     counts: Counter[tuple[int, str]] = Counter()
     for learner in learners:
-        counts += predicted_words(learner.woken(), *exam.sets["accuracy"])
+        counts += predicted_words(learner.on_device(), *exam.sets["accuracy"])
         learner.model.cpu()
     ranked = counts.most_common()
     return float(np.mean([rightly_classified(learner.model.head, *words) for learner in learners])), [
@@ -174,7 +174,7 @@ def run_variant(
         if method in ("ascm", "ascm+pet") and not exam.is_development:  # whose words no table shows
             metrics["words"], results["predicted"] = word_results(learners, recipe, exam)
 
-    def finish(*given: Any) -> Classifier:
+    def finish(*given: Any) -> Network:
         note_words()  # now, since distillation may go on training one of these models
         return final_classifier(*given)
 
@@ -196,7 +196,7 @@ def run_variant(
         trained = fit_ascm(replace(recipe, settings=settings), steps)
     except CollapsedError:
         say("Every model gives the whole pool one class, so the run ends here.")
-        trained, results["collapsed"] = Trained(learners[0].woken(), [], [], learners[0].latest), True
+        trained, results["collapsed"] = Trained(learners[0].on_device(), [], [], learners[0].latest), True
     predictions = {"patterns": stored_predictions(exam.sets["accuracy"][1], [own.predicted[0] for own in learners])}
     if method in DISTILLED:
         final = exam.results([trained.model])

@@ -36,7 +36,7 @@ def predicted_words(model: ASCM, rows: Sequence[Row], labels: Sequence[int]) -> 
     def likeliest(batch: list[int]) -> Tensor:
         return encoder.vocabulary_logits(encoder.mask_states([prompts[row] for row in batch])).argmax(1)
 
-    words = (model.backbone.tokenizer.decode([token]).strip() for token in infer(likeliest, prompts, model.backbone))
+    words = (model.backbone.decode([token]) for token in infer(likeliest, prompts, model.backbone.compute))
     return Counter((label, word) for label, word in zip(labels, words) if word.isalpha())
 
 # %% ../../../nbs/experiments/papers/words.ipynb #dc41a492

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...core.classifier import Classifier
+from ...core.classifier import Network
 from ...core.writing import locked, replacing
 
 # %% ../../../nbs/experiments/runner/journal.ipynb #9d5122a6
@@ -41,9 +41,9 @@ class Journal:
 
     def __init__(self, folder: Path | None, rng: np.random.Generator) -> None:
         self.folder, self.rng, self.count = folder, rng, 0
-        self.newest: dict[Classifier, Path] = {}
+        self.newest: dict[Network, Path] = {}
 
-    def step(self, work: Callable[[], Any], trains: Classifier | None = None) -> Any:
+    def step(self, work: Callable[[], Any], trains: Network | None = None) -> Any:
         "What `work` returns, whether it is done now or was done before."
         if self.folder is None:
             return work()
