@@ -38,7 +38,7 @@ test-gpu: .venv/.dev  ## The tests that need CUDA, then the time of a step of ea
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no GPU.')"
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -m gpu
 	mkdir -p reproduced/gpu
-	HF_HUB_OFFLINE=1 $(BIN)/papermill --log-output nbs/benchmarks/gpu.ipynb reproduced/gpu/run.ipynb
+	HF_HUB_OFFLINE=1 $(BIN)/papermill --log-output nbs/benchmarks/gpu.ipynb reproduced/gpu/run.ipynb -p out reproduced/gpu
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, StaticEmbedding, Transformer
 from sklearn.preprocessing import normalize
@@ -71,7 +72,7 @@ def test_only_the_top_layers_of_another_family_train(deberta):
     assert any(".layer.1." in name for name in trained) and not any(".layer.0." in name for name in trained)
 
 
-QUICK = {"steps": 120, "rate": 1e-3, "head_rate": 3e-3, "n_patterns": 1, "synonym_epochs": 2}
+QUICK = {"steps": 250, "rate": 1e-3, "head_rate": 3e-3, "n_patterns": 1, "synonym_epochs": 2}
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,9 @@ QUICK = {"steps": 120, "rate": 1e-3, "head_rate": 3e-3, "n_patterns": 1, "synony
     [
         lambda model: ASCMClassifier(sources=[Mask(model)]),
         lambda model: ASCMClassifier(model, effort="paper", settings=QUICK),
-        lambda model: ACatClassifier(model, settings={"rate": 3e-3, "epochs": 6, "layers": None, "head_start": 2}),
+        lambda model: ACatClassifier(
+            model, settings={"rate": 3e-3, "epochs": 25, "patience": 25, "layers": None, "head_start": 2}
+        ),
     ],
     ids=["mask", "ascm", "acat"],
 )
@@ -137,6 +140,7 @@ EMBEDDERS = {  # and the kind of branch that each gets
     "mean": ({}, "sentence"),
     "first token": ({"pooling": "cls"}, "sentence"),
     "prompt": ({"family": "mpnet", **PROMPTED}, "sentence"),
+    "braces": ({"prompts": {"query": "about {it}: "}, "default_prompt_name": "query"}, "sentence"),
     "dense": ({"dense": True, **PROMPTED}, "sentence-transformers"),
     "max": ({"pooling": "max"}, "sentence-transformers"),
     "deberta": ({"family": "deberta-v2"}, "sentence-transformers"),
@@ -234,3 +238,35 @@ def test_no_code_in_an_embedders_folder_is_run(tmp_path):
     with pytest.raises(ValueError, match="could not be loaded"):
         load(tmp_path / "saved")
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_embedder_that_lacks_weights_is_refused(tmp_path):
+    file = Path(model := sentence_model(tmp_path, pooling="max")) / "model.safetensors"
+    kept = {name: weight for name, weight in load_file(file).items() if "layer.1." not in name}
+    save_file({name: weight.clone() for name, weight in kept.items()}, file, {"format": "pt"})
+    with pytest.raises(ValueError, match="lacks some of its encoder's weights"):
+        ASCMClassifier(sources=[Embedder(model)], verbose=False).fit(TEXTS, LABELS)
+
+
+def test_a_tokenizer_that_sees_spaces_keeps_the_fast_lane_and_exports(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilroberta-base")
+    model = make_tiny_model(tmp_path / "model", "roberta", vocab_size=len(tokenizer), num_hidden_layers=1)
+    tokenizer.save_pretrained(model)
+    found, route = features(Embedder(model), TEXTS)
+    np.testing.assert_allclose(found, normalize(SentenceTransformer(model, device="cpu").encode(TEXTS)), atol=1e-4)
+    classifier = ASCMClassifier(sources=[Embedder(model)], verbose=False).fit(TEXTS, LABELS)
+    classifier.export(tmp_path / "onnx", "onnx")
+    np.testing.assert_allclose(
+        Classifier(tmp_path / "onnx").predict_proba(TEXTS), classifier.predict_proba(TEXTS), atol=1e-3
+    )
+    assert route == "sentence"
+
+
+def test_two_embedders_may_both_move(tmp_path):
+    models = [Path(make_tiny_model(tmp_path / str(seed), seed=seed)) for seed in (0, 1)]
+    classifier = ASCMClassifier(sources=list(map(Embedder, models)), settings={"least_weight": 0}, verbose=False)
+    classifier.fit(TEXTS, LABELS).save(tmp_path / "saved")
+    there = [model.rename(model.with_suffix(".moved")) for model in models]
+    again = load(tmp_path / "saved", embedder=there[::-1])
+    assert (again.predict_proba(TEXTS) == classifier.predict_proba(TEXTS)).all()
+    assert [source.model for source in again.sources] == list(map(str, there))

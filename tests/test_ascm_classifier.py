@@ -63,7 +63,8 @@ def test_a_pool_too_small_for_a_fresh_classifier_keeps_the_trained_model(make):
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 @pytest.mark.parametrize("effort", ["fast", "tuned", "paper"])
 def test_each_effort_learns_on_cuda(make, effort, precision):
-    settings = {} if effort == "fast" else {**QUICK, "distil_epochs": 6}
+    # A random model's class names are noise, so `tuned` needs the regression, as it does on a CPU.
+    settings = {} if effort == "fast" else {**QUICK, "distil_epochs": 6, "regress": True}
     classifier = make(effort=effort, settings=settings, device="cuda", precision=precision)
     assert classifier.fit(TEXTS, LABELS, POOL).score(*TEST) > 0.85
 

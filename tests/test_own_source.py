@@ -126,6 +126,7 @@ def test_bad_features_are_refused(encode, message, monkeypatch):
         ({"sources": []}, "must be 'auto' or a list"),
         ({"sources": [Digits]}, "must be 'auto' or a list"),
         ({"sources": ["mask"]}, "must be 'auto' or a list"),
+        ({"sources": [Embedder(None)]}, "a model's name or folder"),
         ({"sources": [Mask(), Mask()]}, "only one Mask"),
         ({"sources": [Embedder()], "model": "mine"}, "one or the other"),
         ({"sources": [Embedder()], "synonyms": "cbow"}, "no Mask"),
@@ -137,6 +138,44 @@ def test_bad_features_are_refused(encode, message, monkeypatch):
 def test_mistakes_are_named_before_any_model_loads(arguments, message, no_model):
     with pytest.raises(ValueError, match=message):
         ASCMClassifier(**arguments, verbose=False).fit(*TRAIN)
+
+
+def test_what_a_source_learnt_outside_its_arguments_is_pickled_and_never_saved_without(tmp_path):
+    source = Digits("23")
+    source.encode = Digits("01").encode
+    classifier = ASCMClassifier(sources=[source], verbose=False).fit(*TRAIN)
+    assert pickle.loads(pickle.dumps(classifier)).score(*NEW) > 0.95
+    with pytest.raises(ValueError, match="arguments alone don't give its features again"):
+        classifier.save(tmp_path)
+
+
+def test_a_source_whose_code_has_changed_is_refused(tmp_path, monkeypatch):
+    ASCMClassifier(sources=[Digits()], verbose=False).fit(*TRAIN).save(tmp_path)
+    monkeypatch.setattr(Digits, "encode", lambda self, texts: np.ones((len(texts), 10)))
+    with pytest.raises(ValueError, match="gives other features than it did"):
+        load(tmp_path)
+
+
+def test_a_small_feature_counts_beside_a_large_one_and_no_path_is_saved_whole(tmp_path):
+    class Style(Source):
+        def __init__(self, file):
+            self.file = file
+
+        def encode(self, texts):
+            return [[text.count(Path(self.file).read_text()), 100 * len(text)] for text in texts]
+
+    (file := tmp_path / "signs.txt").write_text("1")
+    ASCMClassifier(sources=[Style(str(file))], verbose=False).fit(*TRAIN).save(tmp_path / "model")
+    assert (
+        load(tmp_path / "model").score(*NEW) > 0.95 and str(tmp_path) not in (tmp_path / "model/model.json").read_text()
+    )
+
+
+def test_a_mask_that_the_gate_reads_is_kept(tiny, tmp_path):
+    settings = SHORT | {"settings": SHORT["settings"] | {"least_weight": 0.49}}
+    classifier = ASCMClassifier(sources=[Mask(tiny), Digits()], other="none", **settings).fit(*TRAIN)
+    classifier.save(tmp_path)
+    assert (load(tmp_path).predict_proba(NEW[0]) == classifier.predict_proba(NEW[0])).all()
 
 
 def test_a_model_that_an_earlier_release_stored_with_such_a_source_opens(monkeypatch):

@@ -6,18 +6,18 @@
 __all__ = ['ESTIMATORS', 'load']
 
 # %% ../../nbs/api/loading.ipynb #e42591f3
+from collections.abc import Sequence
 from pathlib import Path
 
 from .acat import ACatClassifier
 from .ascm import ASCMClassifier
-from .estimator import PromptClassifier
+from .estimator import PromptClassifier, usable_cache
 from .folder import locate, read_folder
 from .migration import upgrade
 from .paths import with_full_paths
 from .storage import Opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
-from ..sources import Source
 from ..sources.embedder import Embedder
 from ..sources.mask import Mask
 
@@ -25,20 +25,11 @@ from ..sources.mask import Mask
 ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
 
 
-def _move_sources(sources: list[Source], model: str | Path | None, embedder: str | Path | None) -> None:
-    "Point the stored sources to where their models are now, for the sake of a later fit."
-    for kind, place in ((Mask, model), (Embedder, embedder)):
-        alike = [source for source in sources if isinstance(source, Mask | Embedder) and isinstance(source, kind)]
-        for source in alike:
-            if place and (len(alike) == 1 or (Path(source.model).is_absolute() and not Path(source.model).exists())):
-                source.model = place
-
-
 def load(
     folder: str | Path,
     *,
     model: str | Path | None = None,
-    embedder: str | Path | None = None,
+    embedder: str | Path | Sequence[str | Path] | None = None,
     device: str = "auto",
     precision: str | None = None,
 ) -> PromptClassifier:
@@ -50,8 +41,8 @@ def load(
         The model's folder, or its name on the Hugging Face hub.
     model : str, Path or None, default=None
         Where its masked language model or its student is now, if that was a folder which has moved.
-    embedder : str, Path or None, default=None
-        The same for a sentence encoder that was named when it was fitted.
+    embedder : str, Path, a list of these or None, default=None
+        The same for the sentence encoders that were named when it was fitted.
     device : str, default="auto"
         Where to run, whichever device it was fitted on.
     precision : {"auto", "fp32", "bf16", "fp16", "int8"} or None, default=None
@@ -78,21 +69,24 @@ def load(
         raise InputError(f"The model in {folder} is of a kind that needs a newer acat-ascm.")
     estimator, is_student = ESTIMATORS[manifest["method"]], manifest["network"]["kind"] == "mean"
     arguments = estimator._older | from_json(manifest["arguments"]) | {"device": device}
-    if arguments["cache"] and not Path(arguments["cache"]).is_dir():  # as on somebody else's machine
-        arguments["cache"] = None
-    moved, sources = "student" if is_student else "model", arguments.get("sources", "auto")
-    if isinstance(sources, str):
-        if embedder and arguments.get("embedder") in (None, "auto"):
+    arguments |= {"cache": usable_cache(arguments["cache"]), "precision": precision or arguments["precision"]}
+    sources, embedders = (
+        arguments.get("sources", "auto"),
+        [embedder] if isinstance(embedder, str | Path) else embedder or [],
+    )
+    if isinstance(sources, str) and embedders:
+        if arguments.get("embedder") in (None, "auto"):
             raise InputError(f"The model in {folder} was given no embedder of its own, so none can have moved.")
-        arguments |= {"embedder": embedder} if embedder else {}
-    else:
-        _move_sources(sources if isinstance(sources, list) else [sources], None if is_student else model, embedder)
+        arguments["embedder"] = embedders[0]
     if model and (is_student or isinstance(sources, str)):
-        arguments[moved] = model
-    arguments["precision"] = precision or arguments["precision"]
+        arguments["student" if is_student else "model"] = model
     opener = Opener(
-        choose_compute(device, arguments["precision"]), {True: embedder} | ({is_student: model} if model else {})
+        choose_compute(device, arguments["precision"]), {True: embedders} | {is_student: [model] if model else []}
     )
     classifier = estimator(**arguments)
     classifier._adopt(build_network(description, weights, opener), manifest["classes"], manifest["report"])
+    now = {saved.name: backbone.identity.name for saved, backbone in opener.opened.items() if backbone.identity}
+    for source in sources if isinstance(sources, list) else [sources]:  # so that a later fit finds them too
+        if isinstance(source, Mask | Embedder):
+            source.model = now.get(str(source.model), source.model)
     return classifier

@@ -46,7 +46,7 @@ def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str
         gate["n_outliers"] = gate.pop("n_rivals")
     for part in (part for part in network["sources"] if "backbone" not in part):
         arguments = {name: part.pop(name) for name in part.keys() - {"kind", "n_classes"}}
-        part |= {"arguments": arguments, "columns": None, "version": None}
+        part |= {"arguments": arguments, "columns": None, "version": None, "probe": None}
     tensors = safetensors.torch.load(weights).items()
     renamed = {
         name.replace(".shortcut", ".coef").replace("gate.rivals", "gate.outliers"): array for name, array in tensors

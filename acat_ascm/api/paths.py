@@ -33,8 +33,8 @@ def _with_paths(manifest: dict[str, Any], change: Callable[[Any], Any]) -> dict[
         if pair[0] in ("model", "embedder", "student", "cache", "synonyms"):
             places += [(pair[1], n) for n in range(len(pair[1]))] if isinstance(pair[1], list) else [(pair, 1)]
         if pair[0] == "sources" and not isinstance(pair[1], str):
-            given = pair[1] if isinstance(pair[1], list) else [pair[1]]
-            places += [(source["arguments"], "model") for source in given if source["source"] in ("mask", "embedder")]
+            parts += pair[1] if isinstance(pair[1], list) else [pair[1]]
+    places += [(part["arguments"], name) for part in parts for name in part.get("paths", ())]
     for holder, key in places:
         holder[key] = change(holder[key])
     return manifest

@@ -40,6 +40,11 @@ def _listed_sources(asked: Any) -> list[Source]:
         raise InputError(f"The sources must be 'auto' or a list such as [Mask(), Embedder()], not {asked.sources!r}.")
     if asked.model != "auto" or asked.embedder != "auto":
         raise InputError("model and embedder are short for sources, so give one or the other.")
+    for source in (source for source in given if isinstance(source, Mask | Embedder)):
+        if not (isinstance(source.model, str | Path) and isinstance(getattr(source, "prompt", None), str | None)):
+            raise InputError(f"{type(source).__name__} takes a model's name or folder, and a prompt as a string.")
+        if isinstance(source, Mask) and type(source).encode is not Mask.encode:
+            raise InputError("A Mask's features come from its patterns. For others, subclass Source.")
     masks = sum(isinstance(source, Mask) for source in given)
     if masks > 1:
         raise InputError("There can be only one Mask among the sources. It may have several patterns.")
@@ -120,6 +125,7 @@ class Plan:
     effort: str
     language: str
     sources: list[Source]  # each with its model named
+    shorthand: bool  # whether they came from `model` and `embedder`
     label_names: list[str | None] | None  # of each answer, where the labels are numbers that have names
 
     def load(self, compute: Compute) -> tuple[Backbone | None, list[Branch]]:
@@ -131,7 +137,7 @@ class Plan:
                 branches.append(source.branch(self.task, self.config.ascm.model, compute))
             except InputError as error:
                 advice = " To go without a sentence encoder, set embedder=None (--embedder none)."
-                raise InputError(f"{error}{advice * (isinstance(source, Embedder) and mask is not None)}") from error
+                raise InputError(f"{error}{advice * self.shorthand}") from error
         return mask, branches
 
 
@@ -181,4 +187,4 @@ def make_plan(asked: Any, X: Any, y: Any, unlabeled: Any, seed: int) -> Plan:
     task = Task(examples, fields, pair, queries, descriptions, language, *decision, patterns, thesauri)
     warn_if_nameless(spoken.classes, queries, "classes")
     kept_names = [str(names[label]) if label in names else None for label in task.answers] if names else None
-    return Plan(task, config, name, code, sources, kept_names)
+    return Plan(task, config, name, code, sources, isinstance(asked.sources, str), kept_names)

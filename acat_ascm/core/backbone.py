@@ -114,9 +114,11 @@ class Backbone(Frozen):
         "The fixed prompt on which int8 measures each layer's input."
         return self.template(parse_pattern("{mask} {text}"), 128)([{"text": SAMPLE}])
 
-    def template(self, pattern: Pattern, max_length: int, truncation: Truncation = "longest") -> Template:
+    def template(
+        self, pattern: Pattern, max_length: int, truncation: Truncation = "longest", spaced: bool = True
+    ) -> Template:
         "`pattern` for this tokenizer, within the length that this model can read."
-        return Template(pattern, self.tokenizer, min(max_length, self.parts.max_length), truncation)
+        return Template(pattern, self.tokenizer, min(max_length, self.parts.max_length), truncation, spaced)
 
     def states(self, prompts: Prompts, depth: int, place: Place | None = None, summary: bool = False) -> Tensor:
         "Packed hidden states after `depth` layers: of every token, or of those at `place`."

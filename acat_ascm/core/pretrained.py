@@ -120,7 +120,7 @@ def weights_fingerprint(modules: Sequence[nn.Module], skipped: str = " ") -> str
     "A hash of about a thousand values from each weight, but for those with `skipped` in their name."
     weights = (weight for module in modules for name, weight in module.named_parameters() if skipped not in name)
     samples = (weight.flatten()[:: weight.numel() // 997 + 1] for weight in weights)
-    return hashlib.sha256(b"".join(sample.numpy().tobytes() for sample in samples)).hexdigest()[:16]
+    return hashlib.sha256(b"".join(sample.detach().float().numpy().tobytes() for sample in samples)).hexdigest()[:16]
 
 # %% ../../nbs/core/pretrained.ipynb #e81478bf
 PROBE = "Didn't the Café's 1,250 unrefundable croissants REACH Łódź overnight?! 谢谢"

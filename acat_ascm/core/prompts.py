@@ -7,7 +7,7 @@ __all__ = ['Truncation', 'CHARACTERS_PER_TOKEN', 'Prompt', 'shorten', 'trim', 'P
 
 # %% ../../nbs/core/prompts.ipynb #947b71a7
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -112,8 +112,14 @@ class Template:
     "Turns rows into prompts of at most `max_length` tokens."
 
     def __init__(
-        self, pattern: Pattern, tokenizer: PreTrainedTokenizerBase, max_length: int, truncation: Truncation = "longest"
+        self,
+        pattern: Pattern,
+        tokenizer: PreTrainedTokenizerBase,
+        max_length: int,
+        truncation: Truncation = "longest",
+        spaced: bool = True,  # whether a space comes first, as it does in running text
     ) -> None:
+        pattern = replace(pattern, pieces=(replace(pattern.pieces[0], spaced=spaced), *pattern.pieces[1:]))
         self.pattern, self.max_length, self.truncation = pattern, max_length, truncation
         self.tokenize, self.mask_id = PlainTokenizer(tokenizer), tokenizer.mask_token_id
         self.frame = _frame(tokenizer, pattern.pieces[-1].segment + 1)

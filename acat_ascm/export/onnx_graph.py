@@ -124,7 +124,7 @@ def _write_reader(reader: Any, folder: Path) -> dict[str, Any]:
     reader.backbone.tokenizer.save_pretrained(folder)
     template = reader.template
     reading = {"pattern": template.pattern.source, "max_length": template.max_length, "truncation": template.truncation}
-    return reading | {"flowing": reader.arguments.get("flowing", False)}
+    return reading | {"flowing": reader.arguments.get("flowing", False), "spaced": reader.arguments.get("spaced", True)}
 
 
 def write_onnx(network: Network, folder: Path, precision: str) -> dict[str, Any]:

@@ -70,7 +70,9 @@ class Reader:
     def __init__(self, folder: Path, about: Mapping[str, Any]) -> None:
         self.pattern, self.flowing = parse_pattern(about["pattern"], None), about["flowing"]
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        self.template = Template(self.pattern, tokenizer, about["max_length"], about["truncation"])
+        self.template = Template(
+            self.pattern, tokenizer, about["max_length"], about["truncation"], about.get("spaced", True)
+        )
 
     def __call__(self, rows: Sequence[Row]) -> list[Prompt]:
         return self.template([flow(row, self.pattern) for row in rows] if self.flowing else rows)

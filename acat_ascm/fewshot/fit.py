@@ -237,7 +237,8 @@ def _fit_with_mask(
     masks, steps = list(mask_branches(recipe, config.mask)), ascm.fine_tuning.on_labels(len(task.examples.rows)).steps
     trains = masks[1:] or steps or ascm.stair.rounds != 0 or ascm.distillation.student == "plain"
     if task.label_sets or not trains:
-        return fit(task, [*masks, *others], config, rng, wording), wording
+        gated = task.other and not any(isinstance(branch, EMBEDDERS) for branch in others)  # on the mask's backbone
+        return fit(task, [*masks, *others], config, rng, wording, needed=0 if gated else None), wording
     fits = [fit(task, [branch, *others], config, rng, wording, needed=0) for branch in masks]
     return train_masks(recipe, [found.model for found in fits], fits, distil), wording
 

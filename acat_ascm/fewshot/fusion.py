@@ -60,9 +60,10 @@ def feature_scales(centred: np.ndarray, blocks: Sequence[Block]) -> np.ndarray:
     "`[width]`: what to multiply each of the `centred` features by."
     scales = []
     for block, part in zip(blocks, np.split(centred, np.cumsum([block.width for block in blocks]), axis=1)):
-        each = (
-            1 / (part.std(0) + PRIORS.spread_floor * part.std() + 1e-6) if block.standardised else np.ones(block.width)
-        )
+        spreads, usual = part.std(0), part.std()
+        if block.mixed_units and (spreads > 1e-6).any():  # one large unit must not set the floor for the others
+            usual = np.quantile(spreads[spreads > 1e-6], 0.25, method="lower")
+        each = 1 / (spreads + PRIORS.spread_floor * usual + 1e-6) if block.standardised else np.ones(block.width)
         scales.append(each * np.sqrt(block.share / (((part * each) ** 2).sum(1).mean() + 1e-6)))
     return np.concatenate(scales)
 

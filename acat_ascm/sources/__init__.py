@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['EXCLUSION_WEIGHT', 'class_vectors', 'Block', 'Readout', 'Branch', 'TokenBranch', 'Text', 'TextBranch', 'Source',
-           'CustomBranch', 'Embedder', 'Mask']
+           'sketch', 'same_sketch', 'CustomBranch', 'Embedder', 'Mask']
 
 # %% ../../nbs/sources/index.ipynb #22a6e535
+import pickle
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from ..core.backbone import Backbone, Frozen
 from ..core.cache import cache_key
 from ..core.device import Compute
 from ..core.encoder import Encoder, infer
+from ..core.int8 import SAMPLE
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
 from ..core.prompts import Prompt
@@ -70,6 +72,7 @@ class Block:
     width: int
     share: float = 1.0  # of the source's weight in which texts are alike
     standardised: bool = False  # scale each dimension by its own spread, for features of which a few are huge
+    mixed_units: bool = False  # as with a count beside a length
 
 
 @dataclass(frozen=True)
@@ -174,7 +177,9 @@ class TokenBranch(Branch):
     def __init__(self, blocks: Sequence[Block], n_classes: int, backbone: Backbone, **arguments: Any) -> None:
         super().__init__(blocks, n_classes, backbone, **arguments)
         self.encoder, pattern = Encoder(backbone, arguments["layers"]), parse_pattern(arguments["pattern"], masks=None)
-        self.template = backbone.template(pattern, arguments["max_length"], arguments["truncation"])
+        self.template = backbone.template(
+            pattern, arguments["max_length"], arguments["truncation"], arguments.get("spaced", True)
+        )
         self.max_length = self.template.max_length
 
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
@@ -269,15 +274,31 @@ def _matrix(given: Any, rows: int, maker: str) -> np.ndarray:
     return matrix
 
 # %% ../../nbs/sources/index.ipynb #df87bbc2
+def sketch(features: np.ndarray) -> list[float]:
+    return (features @ np.random.default_rng(0).normal(size=(features.shape[1], 4))).ravel().tolist()
+
+
+def same_sketch(first: Sequence[float], second: Sequence[float]) -> bool:
+    "To within what another processor, or a service, may change."
+    return bool(np.linalg.norm(np.subtract(first, second)) <= 0.05 * np.linalg.norm(first))
+
+
 class CustomBranch(TextBranch):
     "The branch of a source of your own."
 
     def __init__(self, source: Source, compute: Compute, n_classes: int, columns: Sequence[str] | None = None) -> None:
-        blocks = [Block(source.kind, source.features(["a"]).shape[1], standardised=True)]
+        probe = source.features([SAMPLE])
+        blocks = [Block(source.kind, probe.shape[1], standardised=True, mixed_units=True)]
         described = {"columns": columns, "version": source.version, "arguments": source.arguments}
-        super().__init__(blocks, n_classes, Frozen(compute), **described)
-        self.source, self.kind = source, source.kind
+        super().__init__(blocks, n_classes, Frozen(compute), **described, probe=sketch(probe))
+        self.source, self.kind, self.seen = source, source.kind, list[str]()
+        self.context = (self.kind, source.version, cache_key(pickle.dumps(vars(source)))) if source.version else None
         self.to(compute.device)
+
+    def prompts(self, rows: Sequence[Row]) -> list[Text]:
+        prompts = super().prompts(rows)
+        self.seen = self.seen or [prompt.text for prompt in prompts[:32]]  # in memory alone, for `save` to check with
+        return prompts
 
     def _encode(self, texts: list[str]) -> Tensor:
         if (features := self.source.features(texts)).shape[1] != self.width:
@@ -285,8 +306,7 @@ class CustomBranch(TextBranch):
         return torch.tensor(features, dtype=torch.float32)
 
     def read(self, prompts: Sequence[Text]) -> Tensor:
-        context = self.source.version and (self.kind, self.source.version, self.source.arguments)
-        return self.remembered(context, prompts, self._encode)
+        return self.remembered(self.context, prompts, self._encode)
 
     def read_classes(self, classes: Sequence[Description]) -> np.ndarray:
         vectors = _matrix(self.source.class_vectors(classes), len(classes), f"{self.kind}.class_vectors")

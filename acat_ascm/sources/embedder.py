@@ -11,6 +11,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -50,12 +51,19 @@ def _load(name: str | Path, revision: str | None) -> Published:
 
     name, revision = resolve(name, revision)
     with loading(name), torch.random.fork_rng(devices=[]):
-        model = SentenceTransformer(name, device="cpu", revision=revision, trust_remote_code=False)
-        model.float().requires_grad_(False).eval()
-        commit = hub_commit(name, revision, "config.json" if model.transformers_model else "modules.json")
-    if (body := model.transformers_model) and len(model.tokenizer) < body.config.get_text_config().vocab_size / 2:
+        # The library draws any weight that a model lacks at random, so two loads then differ. A pooler is never used.
+        model, twin = (
+            SentenceTransformer(name, device="cpu", revision=revision, trust_remote_code=False) for _ in "12"
+        )
+        weights, again = (weights_fingerprint([loaded], skipped=".pooler.") for loaded in (model, twin))
+        if weights != again:
+            raise InputError(f"The model {name!r} lacks some of its encoder's weights.")
+        body = model.float().requires_grad_(False).eval().transformers_model
+        if "/" not in name and not Path(name).is_dir():  # a short name, which the library has completed
+            name = body.name_or_path if body else f"sentence-transformers/{name}"
+        commit = hub_commit(name, revision, "config.json" if body else "modules.json")
+    if body and len(model.tokenizer) < body.config.get_text_config().vocab_size / 2:
         raise InputError(f"The model {name!r} lacks its tokenizer: save that in the same folder.")
-    weights = weights_fingerprint([model], skipped=".pooler.")  # which a model may lack, and never uses
     later: list[Any] = list(model.children())[1:]
     layers = [module.get_config_dict() for module in later if hasattr(module, "get_config_dict")]
     setup = cache_key(
@@ -146,11 +154,18 @@ class EmbedderBranch(TokenBranch):
         max_length: int,
         truncation: Truncation = "middle",
         pooling: Literal["mean", "first"] = "mean",
-        prompt: str = "",
+        prompt: str = "",  # as the start of a pattern
+        spaced: bool = True,
     ) -> None:
         reading = {"pattern": pattern, "layers": layers, "max_length": max_length, "truncation": truncation}
         super().__init__(
-            [Block("sentence", backbone.width)], n_classes, backbone, **reading, pooling=pooling, prompt=prompt
+            [Block("sentence", backbone.width)],
+            n_classes,
+            backbone,
+            **reading,
+            pooling=pooling,
+            prompt=prompt,
+            spaced=spaced,
         )
         self.to(backbone.compute.device)
 
@@ -159,22 +174,25 @@ class EmbedderBranch(TokenBranch):
         return normalize(self.encoder.mean_states(prompts) if by_mean else self.encoder(prompts, "first"))
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        template = self.backbone.template(parse_pattern(self.arguments["prompt"] + "{text}", 0), self.max_length)
+        pattern = parse_pattern(self.arguments["prompt"] + "{text}", 0)
+        template = self.backbone.template(pattern, self.max_length, spaced=self.arguments["spaced"])
         return self.states(template([{"text": text} for text in texts]), "Reading the classes")
 
 # %% ../../nbs/sources/embedder.ipynb #8b9a1ba8
-def fast_lane(library: SentenceModel, prompt: str) -> tuple[Backbone, Literal["mean", "first"]] | None:
-    "The same model on our own pass, and the pooling with which it gives the same vectors."
+def fast_lane(library: SentenceModel, prompt: str) -> EmbedderBranch | None:
+    "A branch on our own pass that gives the same vectors."
     body, texts = library.model.transformers_model, [PROBE, "the soup is cold"]
     if body is None or body.config.model_type not in FAMILIES:
         return None
     expected = library.model.encode(texts, prompt=prompt, normalize_embeddings=True, show_progress_bar=False)
-    with suppress(InputError):  # as for a prompt with braces, or weights in a subfolder
+    length, escaped = library.model.max_seq_length, prompt.replace("{", "{{").replace("}", "}}")
+    with suppress(InputError):  # as for weights in a subfolder
         backbone = Backbone(library.identity.name, library.compute, library.identity.revision, headless=True)
-        for pooling in ("mean", "first"):
-            branch = EmbedderBranch(backbone, "{text}", 1, 0, library.model.max_seq_length, "longest", pooling, prompt)
+        usual = EmbedderBranch(backbone, "{text}", 1, 0, length, "longest", prompt=escaped)
+        for pooling, spaced in product(("mean", "first"), (True, False)):
+            branch = usual.anew(pooling=pooling, spaced=spaced)
             if branch.width == expected.shape[1] and np.allclose(branch.embed(texts), expected, atol=1e-4):
-                return backbone, pooling
+                return branch
     return None
 
 # %% ../../nbs/sources/embedder.ipynb #3bfded7c
@@ -209,14 +227,17 @@ class Embedder(Source):
         return self._library.model.encode(list(texts), prompt=self.prompt, show_progress_bar=False)
 
     def branch(self, task: Task, settings: ModelSettings, compute: Compute) -> Branch:
+        if type(self).encode is not Embedder.encode:  # a subclass with features of its own
+            return super().branch(task, settings, compute)
         if str(self.model) in PINNED and str(self.model).startswith("sentence-transformers/") and not self.prompt:
             return mean_branch(Backbone(self.model, compute, headless=True), task, settings)
         exact = SentenceModel(self.model, Compute(compute.device, "fp32"))
         model, length = exact.model, int(min(settings.max_length, exact.model.max_seq_length or inf))
         prompt = (model.prompts.get(model.default_prompt_name or "") or "") if self.prompt is None else self.prompt
         if lane := fast_lane(exact, prompt):
-            backbone, pattern = Backbone(lane[0].pretrained, compute), prompt + task.plain_pattern
-            return EmbedderBranch(backbone, pattern, task.n_classes, 0, length, settings.truncation, lane[1], prompt)
+            reading = {"max_length": length, "truncation": settings.truncation, "n_classes": task.n_classes}
+            reading |= {"pattern": lane.arguments["prompt"] + task.plain_pattern}
+            return EmbedderBranch(Backbone(lane.backbone.pretrained, compute), **lane.arguments | reading)
         columns = pair_order(task.fields) if task.pair else task.fields
         return LibraryBranch(SentenceModel(exact.pretrained, compute), columns, task.n_classes, 0, length, prompt)
 
