@@ -18,6 +18,7 @@ from .labelling import Labelling, read_label_sets, read_with_other
 from ..ascm.settings import PUBLISHED
 from ..core.backbone import Backbone
 from ..core.device import Compute
+from ..core.host import undisturbed
 from ..core.messages import InputError, listed
 from ..core.patterns import parse_pattern
 from ..core.settings import flat, override
@@ -128,6 +129,7 @@ class Plan:
     shorthand: bool  # whether they came from `model` and `embedder`
     label_names: list[str | None] | None  # of each answer, where the labels are numbers that have names
 
+    @undisturbed()
     def load(self, compute: Compute) -> tuple[Backbone | None, list[Branch]]:
         "The mask's backbone, and a new branch for each other source."
         mask = next((Backbone(source.model, compute) for source in self.sources if isinstance(source, Mask)), None)

@@ -27,6 +27,7 @@ from ..core.backbone import Backbone, Frozen
 from ..core.batching import Prompts
 from ..core.cache import cache_key
 from ..core.device import Compute, choose_compute
+from ..core.host import undisturbed
 from ..core.library import freeze_below
 from ..core.messages import InputError
 from ..core.patterns import parse_pattern
@@ -60,7 +61,7 @@ def _load(name: str | Path, revision: str | None) -> Published:
             raise InputError(f"The model {name!r} lacks some of its encoder's weights.")
         body = model.float().requires_grad_(False).eval().transformers_model
         if "/" not in name and not Path(name).is_dir():  # a short name, which the library has completed
-            name = body.name_or_path if body else f"sentence-transformers/{name}"
+            name = str(body.name_or_path) if body else f"sentence-transformers/{name}"
         commit = hub_commit(name, revision, "config.json" if body else "modules.json")
     if body and len(model.tokenizer) < body.config.get_text_config().vocab_size / 2:
         raise InputError(f"The model {name!r} lacks its tokenizer: save that in the same folder.")
@@ -77,6 +78,7 @@ class SentenceModel(Frozen):
 
     identity: Identity
 
+    @undisturbed()
     def __init__(
         self, model: str | Path | Published, compute: Compute, revision: str | None = None, headless: bool = True
     ) -> None:
@@ -235,7 +237,11 @@ class Embedder(Source):
         model, length = exact.model, int(min(settings.max_length, exact.model.max_seq_length or inf))
         prompt = (model.prompts.get(model.default_prompt_name or "") or "") if self.prompt is None else self.prompt
         if lane := fast_lane(exact, prompt):
-            reading = {"max_length": length, "truncation": settings.truncation, "n_classes": task.n_classes}
+            reading: dict[str, Any] = {
+                "max_length": length,
+                "truncation": settings.truncation,
+                "n_classes": task.n_classes,
+            }
             reading |= {"pattern": lane.arguments["prompt"] + task.plain_pattern}
             return EmbedderBranch(Backbone(lane.backbone.pretrained, compute), **lane.arguments | reading)
         columns = pair_order(task.fields) if task.pair else task.fields
