@@ -99,8 +99,8 @@ def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
 class ASCMClassifier(PromptClassifier):
     """A text classifier from class names, a few labels, or both.
 
-    It asks a masked language model what would fill a gap beside the text, reads the text with a sentence encoder too,
-    and weighs the two by the labels and by a pool of unlabelled texts. The defaults suit most tasks.
+    It asks a masked language model what would fill a gap beside the text, reads the text with sentence encoders too,
+    weighs them all by the labels, and refines the result on a pool of unlabelled texts. The defaults suit most tasks.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ class ASCMClassifier(PromptClassifier):
         Whether a row may have any number of labels. Then `y` holds a list for each row, or is a matrix of 0 and 1,
         and `predict` returns such a matrix. It can't be combined with `other`, or with an effort that fine-tunes.
     patterns : list of str or None, default=None
-        Your own prompts, such as `["{text} This is a {mask} problem."]`. With a pool, all of them train. `None`
+        Your own prompts, such as `["{text} This is a {mask} problem."]`. With a pool, all are used. `None`
         chooses among the built-in ones. Write one if the class names read badly as a topic or a verdict, or to say
         which columns of a table are read.
     synonyms : str, Path, dict, KeyedVectors or a list of these, default="vocabulary"

@@ -114,6 +114,7 @@ class Priors:
     joint_iterations: int = 3  # of EM, which with many classes soon starts to merge neighbours
     joint_temperature: float = 3.0  # the guide and the clusters say much the same, so their sum overstates it
 
+    # confidence
     temperature_spread: float = 0.5  # of its logarithm
     balance_spread: float = 0.3  # of the logarithm of the clusters' weight against the guide's
     # tuning

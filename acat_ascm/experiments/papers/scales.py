@@ -235,7 +235,7 @@ SCALES = {
         glue={
             "CB": {"epochs": 10, "period": 4},
             "COPA": {"epochs": 4, "repeats": 3},
-            "WSC": {"epochs": 8, "period": 4, "repeats": 2},
+            "WSC": {"epochs": 4, "period": 4, "repeats": 2},
             "WiC": {"epochs": 2},
             "RTE": {"epochs": 3, "repeats": 5},
         },
