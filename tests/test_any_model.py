@@ -248,6 +248,7 @@ def test_an_embedder_that_lacks_weights_is_refused(tmp_path):
         ASCMClassifier(sources=[Embedder(model)], verbose=False).fit(TEXTS, LABELS)
 
 
+@pytest.mark.slow
 def test_a_tokenizer_that_sees_spaces_keeps_the_fast_lane_and_exports(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained("distilbert/distilroberta-base")
     model = make_tiny_model(tmp_path / "model", "roberta", vocab_size=len(tokenizer), num_hidden_layers=1)

@@ -58,6 +58,7 @@ def test_a_kernel_that_dies_is_a_failure_and_no_more():
     assert "died" in execute(as_notebook("import os; os._exit(1)"), {}).error.lower()
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_reported_and_the_same_command_then_does_only_that(tmp_path, capsys, monkeypatch):
     command, job = ["reproduce", "ascm-table-4", "--scale", "smoke", "--out", str(tmp_path)], reproduce._job
     records, table = tmp_path / "smoke/records", tmp_path / "smoke/reports/ascm_table_4.md"

@@ -87,6 +87,7 @@ def test_validation_labels_change_no_choice(smoke, tmp_path, monkeypatch):
     assert other["metrics"]["accuracy"] == pytest.approx(1 - honest["metrics"]["accuracy"])
 
 
+@pytest.mark.slow
 def test_a_records_command_makes_the_same_record_under_papermill(smoke, tmp_path):
     record = run_superglue("RTE", "acat", 2, 1, out=tmp_path / "first", changes=SHORT, **smoke)
     _, notebook, _, _, parameters = shlex.split(record["command"])
