@@ -11,22 +11,18 @@ from sklearn.metrics import f1_score
 from acat_ascm.api.answers import Answers
 from acat_ascm.api.estimate import held_out_estimate
 from acat_ascm.fewshot.active_learning import likeness, most_useful
-from acat_ascm.fewshot.config import FusionSettings
 from acat_ascm.fewshot.fit import HeldOut
 from acat_ascm.fewshot.fusion import SourceFeatures, cross_validate, fuse
-from benchmarks.methods import encode_once
+from benchmarks.methods import Encoded, encode_once
 from benchmarks.tasks import Run, Split
 
 OFFERED, ROUNDS, ROUND_SIZE, DRAWS = 600, 4, 20, 4
 
 
 @dataclass(frozen=True)
-class Bench:
+class Bench(Encoded):
     "A labelled reserve and a pool, of which the first rows are offered for labelling and the rest are scored."
 
-    features: Sequence[SourceFeatures]
-    settings: FusionSettings
-    ranks: Sequence[int] | None
     truth: np.ndarray  # of the reserve and the pool
 
     @property

@@ -28,19 +28,18 @@ fewer a class's rows, the more its weights tell of what they said, and a class o
 vector. Share the model as you would a summary of its data."""
 
 
+def _called(part: dict[str, Any]) -> str:
+    if "backbone" not in part:
+        return f"the source {part['kind']}, whose code it needs"
+    return part["backbone"]["name"] if part["backbone"]["revision"] else "a local model"
+
+
 def card(manifest: dict[str, Any]) -> str:
     backbone, judged = manifest["backbone"], manifest["report"].get("estimate")
     base = backbone["name"] if backbone and backbone["revision"] else None
     data = ModelCardData(library_name="acat-ascm", pipeline_tag="text-classification", base_model=base)
     parts = manifest["network"].get("sources", [manifest])
-    names = dict.fromkeys(
-        f"the source {part['kind']}, whose code it needs"
-        if "backbone" not in part
-        else part["backbone"]["name"]
-        if part["backbone"]["revision"]
-        else "a local model"
-        for part in parts
-    )
+    names = dict.fromkeys(map(_called, parts))
     facts = {"method": manifest["method"], "classes": manifest["classes"], "pattern": manifest["network"]["pattern"]}
     accuracy = "Its accuracy has not been estimated."
     if judged:

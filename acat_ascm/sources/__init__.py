@@ -31,7 +31,7 @@ from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
 from ..core.prompts import Prompt
 from .languages import NAME_SENTENCES
-from .task import Description, Task, pair_order
+from .task import Description, Task
 
 if TYPE_CHECKING:
     from acat_ascm.sources.embedder import Embedder  # noqa: F401
@@ -248,8 +248,7 @@ class Source:
 
     def branch(self, task: Task, settings: ModelSettings, compute: Compute) -> Branch:
         "Load what is needed, and make this source's part of a model."
-        columns = pair_order(task.fields) if task.pair else task.fields
-        return CustomBranch(self, compute, task.n_classes, columns)
+        return CustomBranch(self, compute, task.n_classes, task.columns)
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from ..core.pretrained import PINNED, PROBE, Identity, hub_commit, loading, reso
 from ..core.prompts import CHARACTERS_PER_TOKEN, Truncation
 from . import Block, Branch, Source, Text, TextBranch, TokenBranch
 from .languages import ENGLISH_EMBEDDERS
-from .task import Task, pair_order
+from .task import Task
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -244,8 +244,7 @@ class Embedder(Source):
             }
             reading |= {"pattern": lane.arguments["prompt"] + task.plain_pattern}
             return EmbedderBranch(Backbone(lane.backbone.pretrained, compute), **lane.arguments | reading)
-        columns = pair_order(task.fields) if task.pair else task.fields
-        return LibraryBranch(SentenceModel(exact.pretrained, compute), columns, task.n_classes, 0, length, prompt)
+        return LibraryBranch(SentenceModel(exact.pretrained, compute), task.columns, task.n_classes, 0, length, prompt)
 
 
 EMBEDDERS = EmbedderBranch, LibraryBranch

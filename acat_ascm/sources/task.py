@@ -240,9 +240,14 @@ class Task:
         return np.array([bool(words) for words in self.queries])
 
     @property
+    def columns(self) -> list[str]:
+        "The fields in the order in which they are read."
+        return pair_order(self.fields) if self.pair else self.fields
+
+    @property
     def plain_pattern(self) -> str:
         "The columns with no words around them. A pair is two segments."
-        segments = [[field] for field in pair_order(self.fields)] if self.pair else [self.fields]
+        segments = [[field] for field in self.columns] if self.pair else [self.fields]
         return " || ".join(with_fields("{text}", text=fields) for fields in segments)
 
     def with_pool(self, rows: Sequence[int] | np.ndarray) -> "Task":
