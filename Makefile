@@ -70,7 +70,7 @@ docs: $(if $(PAPER_RECORDS),.venv/.dev)  ## Build the site in nbs/_docs, from th
 	$(if $(PAPER_RECORDS),$(BIN)/nbdev-test --path nbs/reports/paper_scale.ipynb --save)
 	QUARTO_PYTHON=$(PYTHON) quarto render nbs
 
-test-site: docs .venv/.dev  ## Open every page in a browser
+test-site: docs .venv/.lab  ## Open every page in a browser, and the widget in JupyterLab
 	$(BIN)/pytest -q -m site
 
 test-installs: .venv/.dev  ## Install the last commit in three ways and beside the floors, and run each

@@ -28,6 +28,7 @@ website:
         contents:
           - tutorials/spreadsheet.ipynb
           - tutorials/inbox.ipynb
+          - tutorials/finding.ipynb
           - tutorials/names.ipynb
           - tutorials/pairs.ipynb
           - tutorials/changing.ipynb
@@ -60,6 +61,10 @@ website:
           - api/explanation.ipynb
           - api/html_report.ipynb
           - api/suggestions.ipynb
+          - api/stopping.ipynb
+          - api/counting.ipynb
+          - api/widget.ipynb
+          - fewshot/drift.ipynb
           - data/sheet.ipynb
           - api/folder.ipynb
           - api/export.ipynb
@@ -95,13 +100,18 @@ website:
           - sources/mask.ipynb
           - sources/wording.ipynb
           - sources/embedder.ipynb
+          - sources/entailment.ipynb
+          - sources/ngrams.ipynb
           - sources/task.ipynb
           - fewshot/fusion.ipynb
           - fewshot/pool.ipynb
           - fewshot/model.ipynb
           - fewshot/other.ipynb
+          - fewshot/ridge.ipynb
           - fewshot/multilabel.ipynb
           - fewshot/tuning.ipynb
+          - fewshot/triage.ipynb
+          - fewshot/weak.ipynb
           - fewshot/fit.ipynb
           - fewshot/active_learning.ipynb
       - section: Comparisons
@@ -117,6 +127,8 @@ website:
           - baselines/multiple_choice.ipynb
       - section: Benchmarks
         contents:
+          - benchmarks/jobs.ipynb
+          - benchmarks/finding.ipynb
           - benchmarks/suite.ipynb
           - benchmarks/speed.ipynb
           - benchmarks/cost.ipynb
@@ -207,6 +219,7 @@ website:
           - api/answers.ipynb
           - api/card.ipynb
           - api/estimator.ipynb
+          - api/labeller.ipynb
           - api/labelling.ipynb
           - api/loading.ipynb
           - api/migration.ipynb
@@ -222,6 +235,7 @@ website:
           - export/transformers_export.ipynb
       - section: Inside the commands
         contents:
+          - cli/count.ipynb
           - cli/demo.ipynb
           - cli/evaluate.ipynb
           - cli/explain.ipynb

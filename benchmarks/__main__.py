@@ -4,10 +4,11 @@ import argparse
 import re
 
 from benchmarks.grid import GRID
+from benchmarks.priors import record_priors
 from benchmarks.runner import RECORDS, measure
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("groups", nargs="+", choices=list(GRID), metavar="GROUP", help=", ".join(GRID))
+parser.add_argument("groups", nargs="+", choices=[*GRID, "priors"], metavar="GROUP", help=", ".join([*GRID, "priors"]))
 parser.add_argument("--data", required=True, help="the folder with the tasks' files")
 parser.add_argument("--cache", help="a folder for the encoded texts, so that each is encoded once")
 parser.add_argument("--out", default=RECORDS, help="the folder of records")
@@ -15,9 +16,10 @@ parser.add_argument("--only", default="", help="a regular expression, matched ag
 given = parser.parse_args()
 
 for group in given.groups:
-    for run in GRID[group]:
+    command = f"python -m benchmarks {group} --data DATA --cache CACHE"
+    if group == "priors":
+        print(record_priors(given.data, given.cache, given.out, command)["results"]["priors"])
+    for run in GRID.get(group, ()):
         if re.search(given.only, name := f"{run.task} {run.method} {run.labels}"):
-            record = measure(
-                run, given.data, given.out, given.cache, f"python -m benchmarks {group} --data DATA --cache CACHE"
-            )
+            record = measure(run, given.data, given.out, given.cache, command)
             print(f"{name}: {record['seconds']} seconds", flush=True)

@@ -6,7 +6,8 @@ A record holds them, and counts as today's only while they stay the same. So nob
 import tempfile
 import warnings
 import zlib
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,19 @@ import numpy as np
 import safetensors.numpy
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.tiny import make_tiny_entailer, make_tiny_model, toy_texts
 from acat_ascm.sources.embedder import Embedder
+from acat_ascm.sources.entailment import Entailment
 from acat_ascm.sources.mask import Mask
 
 TOLERANCE = 0.03  # in logits: far more than another processor's rounding, and less than a change of method
 RATINGS = ["terrible", "bad", "good", "great"]
+make_rated = partial(make_tiny_model, words=RATINGS)
 
 
-def fixed_model(folder: Path, seed: int) -> str:
+def fixed_model(folder: Path, seed: int, make: Callable[..., str] = make_rated) -> str:
     "A tiny model with weights from NumPy, which no release of `transformers` changes."
-    make_tiny_model(folder, words=RATINGS, hidden_dropout_prob=0.0)
+    make(folder, hidden_dropout_prob=0.0)
     weights = safetensors.numpy.load_file(file := folder / "model.safetensors")
     for name, weight in weights.items():
         if weight.ndim > 1:
@@ -52,12 +55,16 @@ def answers(effort: str) -> list[float]:
             "effort": effort,
             "language": "en",
         }
+        entailment = Entailment(fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer), 2, second)
+        described = {"sources": [Embedder(first), entailment], "classes": labels[:3]}
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),
                 ({"sources": [Mask(mask)]}, labels[:12]),
                 ({}, RATINGS * 3),
+                (described, []),
+                (described, labels[:12]),
                 ({"other": "none"}, labels[:12]),
                 (
                     {"multilabel": True},

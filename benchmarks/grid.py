@@ -1,22 +1,40 @@
 "Every run behind the benchmarks' pages."
 
 from dataclasses import replace
-from importlib.resources import files
 
-import pandas as pd
-
+from benchmarks.finding import WANTED
 from benchmarks.methods import ENCODERS
-from benchmarks.tasks import GROUPS, SMALL, SUITE, Run, usual_labels
+from benchmarks.tasks import GROUPS, JOBS, SMALL, SUITE, Run, usual_labels
 
 FROZEN, ONCE = ("fast", *ENCODERS), (1,)
 LARGE = [task for task in SUITE if task not in SMALL]
 PUBLISHED_TASKS = ("sst5", "emotion", "amazon_counterfactual", "enron_spam", "ag_news")  # by SetFit's authors
-WRITTEN = pd.read_csv(files("acat_ascm") / "data/descriptions.csv").set_index("label").groupby("task")["description"]
+COUNTS = (0, 30, 100, 300)
+JOB_PEERS = ("zero-shot pipeline", "all-mpnet on a job", "e5 on a job", "TF-IDF")
+
+
+def job(task: str, method: str, labels: int) -> Run:
+    "With no labels there is nothing to draw, so one run is enough."
+    return Run(task, method, labels, (1, 2, 3) if labels else ONCE, precision="bf16", protocol="job")
+
+
+ON_JOBS = [job(task, "auto", labels) for task in JOBS for labels in COUNTS]
+NO_POOL = [replace(run, pool=False, settings={"folds": 0}) for run in ON_JOBS]
+PEERS_ON_JOBS = [job(task, peer, labels) for task in JOBS for peer in JOB_PEERS[1:] for labels in COUNTS]
+PEERS_ON_JOBS += [job(task, JOB_PEERS[0], 0) for task in JOBS]
+SETFIT_ON_JOBS = [
+    replace(job(task, "SetFit on a job", 30), seeds=ONCE, precision="fp32")
+    for task in ("ade", "amazon_counterfactual", "twitter_complaints", "tw_irony")
+]
+STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
+FINDING = {task: replace(job(task, "finding", 0), seeds=(1, 2, 3)) for task in WANTED}
+COUNTING = {task: replace(job(task, "counting", 30), seeds=ONCE) for task in JOBS}
+WEAK = {task: replace(job(task, "weak labels", 20), seeds=ONCE) for task in JOBS}
+CUT = replace(job("movie_reviews_full", "auto", 30), pool=False, settings={"folds": 0, "windows": 1})
 
 FEW = [Run(task, method, usual_labels(task)) for task in SUITE for method in FROZEN]
 MASK = [Run(task, "mask alone", usual_labels(task)) for task in SUITE]
 NONE = [Run(task, method, 0, ONCE) for task in SUITE for method in FROZEN]
-DESCRIBED = [Run(task, "fast", 0, ONCE, descriptions=written.to_dict()) for task, written in WRITTEN]
 MANY = [Run(task, method, 64, ONCE) for task in LARGE for method in FROZEN]
 TEN = [Run("ag_news", method, 10, protocol="paper") for method in ("fast", "mask alone")]
 SKEWED = [Run(task, "fast", 8, skew=0.9) for task in ("ag_news", "sms_spam")]
@@ -29,7 +47,9 @@ SETFIT = [
 ]
 PARTS = [Run(task, "parts", usual_labels(task), ONCE if task in GROUPS["intents"] else (1, 2, 3)) for task in SUITE]
 READINGS = [
-    Run(task, "mask alone", labels, ONCE, protocol="paper", sizes={"pool": 500}, settings={setting: value})
+    Run(
+        task, "mask alone", labels, ONCE, protocol="paper", sizes={"pool": 500}, settings={setting: value, "windows": 1}
+    )
     for task, labels, setting, values in (
         ("ag_news", 10, "joined", (True, False)),
         ("yelp_review_full", 10, "truncation", ("middle", "longest")),
@@ -56,9 +76,17 @@ PROMISES = [
 ]
 
 GRID = {
+    "jobs": ON_JOBS,
+    "jobs-no-pool": [*NO_POOL, CUT],
+    "jobs-peers": PEERS_ON_JOBS,
+    "stability": STABILITY,
+    "finding": list(FINDING.values()),
+    "counting": list(COUNTING.values()),
+    "weak": list(WEAK.values()),
+    "jobs-setfit": SETFIT_ON_JOBS,
     "few": FEW,
     "mask": MASK,
-    "none": NONE + DESCRIBED,
+    "none": NONE,
     "parts": PARTS,
     "many": MANY,
     "ten": TEN,

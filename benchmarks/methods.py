@@ -20,11 +20,15 @@ from acat_ascm.core.backbone import Backbone, caching
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.training import seeded
 from acat_ascm.core.vocabulary import Vocabulary
+from acat_ascm.data.copies import distinct
+from acat_ascm.data.rows import as_rows
 from acat_ascm.fewshot.config import FusionSettings
-from acat_ascm.fewshot.fit import encode, find_ranks, read_classes
+from acat_ascm.fewshot.fit import affordable, encode, find_ranks, read_classes
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
+from acat_ascm.sources import CustomBranch
 from acat_ascm.sources.languages import MANY_CLASS_EMBEDDERS, NAME_SENTENCES, Language
-from acat_ascm.sources.wording import choose_wording, mask_branches
+from acat_ascm.sources.ngrams import NGrams
+from acat_ascm.sources.wording import Wording, choose_wording, mask_branches
 from benchmarks.peers import PENALTIES, SetFit, embed, regression_answers
 from benchmarks.tasks import GROUPS, NONE, Run, Split, texts
 
@@ -46,7 +50,10 @@ def scores(truth: Sequence[str], predicted: Any) -> dict[str, float]:
 
 
 def classifier(run: Run, split: Split, cache: str | None, **more: Any) -> ASCMClassifier:
-    effort, embedder = "tuned" if run.method == "tuned" else "fast", None if run.method == "mask alone" else "auto"
+    effort, embedder = (
+        "auto" if run.protocol == "job" else "tuned" if run.method == "tuned" else "fast",
+        None if run.method == "mask alone" else "auto",
+    )
     given: dict[str, Any] = {
         "classes": split.classes,
         "settings": run.settings,
@@ -56,9 +63,14 @@ def classifier(run: Run, split: Split, cache: str | None, **more: Any) -> ASCMCl
     return ASCMClassifier(effort=effort, embedder=embedder, verbose=False, **given)
 
 
-def fitted(run: Run, split: Split, cache: str | None, **more: Any) -> ASCMClassifier:
+_last: list[ASCMClassifier] = []  # which keeps the pretrained models loaded
+
+
+def fitted(run: Run, split: Split, cache: str | None, weak: Any = None, **more: Any) -> ASCMClassifier:
     pool = texts(split.pool) if run.pool else None
-    return classifier(run, split, cache, **more).fit(texts(split.labelled), list(split.labelled["label"]), pool)
+    model = classifier(run, split, cache, **more)
+    _last[:] = [model.fit(texts(split.labelled), list(split.labelled["label"]), pool, weak=weak)]
+    return model
 
 
 def ours(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
@@ -101,18 +113,20 @@ class Encoded:
     ranks: list[int] | None
 
 
-def encode_once(run: Run, split: Split, cache: str | None) -> Encoded:
+def encode_once(run: Run, split: Split, cache: str | None, **more: Any) -> Encoded:
     "The first steps of `fitted`."
     plan = make_plan(
-        classifier(run, split, cache), texts(split.labelled), split.labelled["label"], texts(split.pool), 0
+        classifier(run, split, cache, **more), texts(split.labelled), split.labelled["label"], texts(split.pool), 0
     )
     (mask, others), task, config = plan.load(choose_compute("cpu", run.precision)), plan.task, plan.config
-    assert mask is not None
-    with seeded(0) as rng, caching([mask, *(branch.backbone for branch in others)], cache):
+    wording, task = Wording({}, task.queries, task.queries), affordable(task, others, config)
+    with seeded(0) as rng, caching([mask, *(model for branch in others for model in branch.backbones)], cache):
         read_classes(others, task)
-        wording = choose_wording(vocabulary := Vocabulary(mask), task, config.mask, config.ascm)
-        recipe = Recipe(vocabulary, task.examples, list(wording.prompts), wording.synonyms, config.ascm, rng)
-        features = encode(task, [*mask_branches(recipe, config.mask), *others], wording.synonyms, rng)
+        if mask:
+            wording = choose_wording(vocabulary := Vocabulary(mask), task, config.mask, config.ascm)
+            recipe = Recipe(vocabulary, task.examples, list(wording.prompts), wording.synonyms, config.ascm, rng)
+            others = [*mask_branches(recipe, config.mask, True, config.windows), *others]
+        features = encode(task, others, wording.synonyms, rng)
     return Encoded(features, config.fusion, find_ranks(task, wording.queries, config))
 
 
@@ -120,6 +134,16 @@ def _without_summary(source: SourceFeatures) -> SourceFeatures:
     branch = copy(source.branch)
     branch.blocks = [replace(block, share=float(block.name != "summary")) for block in branch.blocks]
     return replace(source, branch=branch)
+
+
+def _ngrams(split: Split, like: SourceFeatures) -> SourceFeatures:
+    branch = CustomBranch(NGrams(), choose_compute("cpu"), len(like.named))
+    labelled, pool = (
+        [rows[n] for n in distinct(rows)] for rows in (as_rows(texts(split.labelled)), as_rows(texts(split.pool)))
+    )
+    return replace(
+        like, branch=branch, labelled=branch.states(branch.prompts(labelled)), pool=branch.states(branch.prompts(pool))
+    )
 
 
 def parts(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, float]:
@@ -150,6 +174,7 @@ def parts(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, flo
         "no estimate of the shares": accuracy(class_priors=False),
         "no background class": accuracy([replace(source, background=()) for source in everything]),
         "no scale for ratings": accuracy(ratings=False),
+        "with n-grams": accuracy([*everything, _ngrams(split, mask)]),
     }
 
 

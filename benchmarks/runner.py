@@ -11,17 +11,22 @@ import pandas as pd
 from acat_ascm.core.settings import flat
 from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
 from acat_ascm.fewshot.config import FAST, PRIORS, TUNED_EMBEDDER
-from acat_ascm.sources.languages import LANGUAGES, MANY_CLASS_EMBEDDERS, NAME_SENTENCES
-from benchmarks import methods
+from acat_ascm.sources.languages import BESIDE_ENTAILMENT, LANGUAGES, MANY_CLASS_EMBEDDERS, NAME_SENTENCES
+from benchmarks import finding, jobs, methods
 from benchmarks.answers import answers, same_answers
 from benchmarks.labelling import labelling
 from benchmarks.peers import PENALTIES
 from benchmarks.tasks import Run, Split, split_of
 
 RECORDS = Path(__file__).parent.parent / "nbs/results/suite"
-PEERS = {**dict.fromkeys(methods.ENCODERS, methods.frozen_encoder), "SetFit": methods.setfit}
+PEERS = {**dict.fromkeys(methods.ENCODERS, methods.frozen_encoder), "SetFit": methods.setfit, **jobs.PEERS}
 METHODS: dict[str, Callable[[Run, Split, int, str | None], dict[str, Any]]] = {
     **dict.fromkeys(("fast", "tuned", "mask alone"), methods.ours),
+    "auto": jobs.ours,
+    "finding": finding.finding,
+    "counting": finding.counting,
+    "weak labels": finding.weak_labels,
+    "stability": jobs.stability,
     **PEERS,
     "parts": methods.parts,
     "labelling": labelling,
@@ -36,7 +41,10 @@ def our_method(effort: str = "fast") -> dict[str, Any]:
     "All that decides our answers. The fixed problem is small, in English, and can't load the real models."
     settings = flat(TUNED_EMBEDDER if effort == "tuned" else FAST)
     languages = [asdict(LANGUAGES[code]) for code in ("en", "de", "es", "zh")]
-    return {"key": fingerprint([settings, flat(PRIORS), languages, MANY_CLASS_EMBEDDERS]), "answers": answers(effort)}
+    return {
+        "key": fingerprint([settings, flat(PRIORS), languages, MANY_CLASS_EMBEDDERS, BESIDE_ENTAILMENT]),
+        "answers": answers(effort),
+    }
 
 
 def is_current(record: Record) -> bool:
@@ -49,6 +57,8 @@ def is_current(record: Record) -> bool:
 
 
 def _peer(run: Run) -> dict[str, Any]:
+    if run.method in jobs.PEERS:
+        return jobs.PEER_SETTINGS[run.method]
     if run.method == "SetFit":
         return asdict(methods.SETFIT)
     return {"model": methods.encoder_name(run), "names": NAME_SENTENCES, "penalties": PENALTIES}

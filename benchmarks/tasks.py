@@ -26,6 +26,17 @@ SMALL = (*GROUPS["intents"], "gnad", "tnews")  # too few rows for 64 labels a cl
 WORDS, CHARACTERS, TEST_ROWS = 110, 700, 1000
 TRAINING_ROWS = {"ag_news": 2700, "yahoo_answers": 1940, "yelp_review_full": 1940, "mnli": 1940}
 NONE = "none of these"
+JOB_GROUPS = {
+    "a criterion": (
+        *("ade", "scicite", "review_screening", "amazon_counterfactual"),
+        *("twitter_complaints", "tw_irony", "enron_spam"),
+    ),
+    "routing": ("cfpb_complaints", "products_hier", "github_issues", "dbpedia"),
+    "long texts": ("movie_reviews_full",),
+}
+JOBS = [task for tasks in JOB_GROUPS.values() for task in tasks]
+JOB_ROWS = {"train": 600, "test": 400}
+WRITTEN = pd.read_csv(Path(__file__).parent / "descriptions.csv").set_index("label").groupby("task")["description"]
 
 
 @dataclass(frozen=True)
@@ -54,9 +65,13 @@ class Split:
     pool: pd.DataFrame
     test: pd.DataFrame
 
+    def pool_order(self) -> list[int]:
+        "The order in which a fit takes the pool."
+        return distinct(as_rows(texts(self.pool)))
+
     def pool_truth(self) -> np.ndarray:
-        "The number of each text's class, in the order in which a fit takes the pool."
-        return self.pool["label"].map(sorted(self.classes).index).to_numpy()[distinct(as_rows(texts(self.pool)))]
+        "The number of each text's class, in that order."
+        return self.pool["label"].map(sorted(self.classes).index).to_numpy()[self.pool_order()]
 
     def contents(self) -> list[Any]:
         return [table.to_numpy().tolist() for table in (self.labelled, self.pool, self.test)]
@@ -79,14 +94,20 @@ def paper_table(task: str, split: str, data_dir: str | Path) -> pd.DataFrame:
 
 
 @cache
-def suite_table(task: str, split: str, data_dir: str | Path) -> pd.DataFrame:
-    "The texts, cut short, and their labels, in a fixed random order."
+def whole_table(task: str, split: str, data_dir: str | Path) -> pd.DataFrame:
+    "The texts and their labels, in a fixed random order."
     if task in TASKS:
         table = paper_table(task, split, data_dir)
         table = table.assign(label=[TASKS[task].classes[name] if name.isdigit() else name for name in table["label"]])
     else:
         table = pd.read_csv(Path(data_dir) / "suite" / task / f"{split}.csv", dtype=str, keep_default_na=False)
-    table = table.sample(frac=1, random_state=0)
+    return table.sample(frac=1, random_state=0)
+
+
+@cache
+def suite_table(task: str, split: str, data_dir: str | Path) -> pd.DataFrame:
+    "The same, cut short."
+    table = whole_table(task, split, data_dir)
     short = [" ".join(text.split()[:WORDS])[:CHARACTERS] for text in table["text"]]
     return pd.DataFrame({"text": short, "label": table["label"].tolist()})
 
@@ -158,7 +179,15 @@ def label_set_split(run: Run, seed: int, data_dir: str | Path) -> Split:
     return Split(dict.fromkeys(classes), *listed)
 
 
+def job_split(run: Run, seed: int, data_dir: str | Path) -> Split:
+    "Whole texts. The labels are drawn blind, each count's among the next's. The other training rows are the pool."
+    train, test = (whole_table(run.task, part, data_dir)[:rows] for part, rows in JOB_ROWS.items())
+    train = train.sample(frac=1, random_state=seed)
+    return Split(WRITTEN.get_group(run.task).sort_index().to_dict(), train[: run.labels], train[run.labels :], test)
+
+
 PROTOCOLS = {
+    "job": job_split,
     "suite": suite_split,
     "paper": paper_split,
     "strays": stray_split,

@@ -58,7 +58,7 @@ def test_we_and_a_peer_learn_and_a_changed_method_cannot_pass_off_old_records(tm
     assert table["method"].tolist() == ["fast", "MiniLM"] and table["accuracy"].min() > 70
     assert measure(RUN, data, tmp_path) == first and find(replace(RUN, settings={"folds": 0}), tmp_path) is None
     with monkeypatch.context() as patch:
-        patch.setitem(vars(PRIORS), "labels_for_half", 5.0)
+        patch.setitem(vars(PRIORS), "cut_spread", 5.0)
         assert set(score_table(runs, tmp_path)["method"]) == {"MiniLM"}
     # A change to the code alone, which no setting shows.
     monkeypatch.setattr(fusion, "class_offsets", lambda logits, priors: 0 * priors)

@@ -37,7 +37,7 @@ def source(path):
 def test_every_import_is_declared():
     "A module must import without any extra, unless it is an experiment. A function may use one."
     required, extras, seen = modules(SETTINGS["package"]["requirements"]), SETTINGS["extras"], set()
-    optional = modules(" ".join(extras[name] for name in ("experiments", "onnx", "slurm")))
+    optional = modules(" ".join(extras[name] for name in ("experiments", "onnx", "slurm", "widget")))
     for path in (path for suffix in ("py", "ipynb") for path in ROOT.glob(f"acat_ascm/**/*.{suffix}")):
         tree, experiment = ast.parse(source(path)), path.relative_to(ROOT).parts[1] in ("experiments", "notebooks")
         assert imported(tree.body) <= required | modules(extras["experiments"] * experiment), path

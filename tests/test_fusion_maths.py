@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_predict
 from acat_ascm.core.training import seeded
 from acat_ascm.data.splits import stratified_folds
 from acat_ascm.fewshot.config import FAST, PRIORS
-from acat_ascm.fewshot.fusion import SourceFeatures, cross_validate, fuse, label_scores, opinion_weights
+from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, opinion_weights
 from acat_ascm.fewshot.pool import class_offsets, estimate_priors, expected_priors, gaussians
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.mask import MaskBranch
@@ -86,7 +86,7 @@ def test_the_label_scores_minimise_the_balanced_loss(n, n_classes):
 
     found = label_scores(features, labels, n_classes)
     np.testing.assert_allclose(softmax(features @ found.weights + found.offset, 1), expected(labels >= 0), atol=2e-3)
-    for held in stratified_folds(labels, PRIORS.label_folds):
+    for held in stratified_folds(labels, FOLDS):
         np.testing.assert_allclose(softmax(found.held_out[held], 1), expected(~held)[held], atol=2e-3)
 
 
@@ -103,16 +103,16 @@ def test_the_weights_are_the_most_probable_ones():
     np.testing.assert_allclose(opinion_weights(opinions, labels, expected), expected * np.exp(best[0] + best[1:]), 1e-2)
 
 
-def test_the_shares_approach_the_truth_when_the_logits_are_calibrated(monkeypatch):
-    monkeypatch.setitem(vars(PRIORS), "share_steps", 200)
+def test_the_shares_approach_the_truth_when_the_logits_are_calibrated():
     rng, shares = np.random.default_rng(0), np.array([0.7, 0.2, 0.1])
     points = 1.5 * np.eye(3)[rng.choice(3, 20_000, p=shares)] + rng.normal(size=(20_000, 3))
-    found = estimate_priors(1.5 * points / PRIORS.share_sharpness, np.full(3, 1 / 3), n_labelled=3000, noise=0.3)
+    found = estimate_priors(1.5 * points, np.full(3, 1 / 3), n_labelled=3000, steps=200)
     np.testing.assert_allclose(found, shares, atol=0.015)
 
 
 def test_a_background_class_is_expected_to_be_common_and_no_class_is_favoured_without_limit():
-    assert expected_priors(np.array([0, 1]), np.array([True, False])) == pytest.approx([2.5 / 3.5, 1 / 3.5])
+    background, rest = expected_priors(np.array([1, 1]), np.array([True, False]))
+    assert background / rest == pytest.approx(PRIORS.background_odds)
     assert np.ptp(class_offsets(np.zeros((0, 2)), np.array([0.999, 0.001]))) == PRIORS.share_pull
 
 
@@ -137,9 +137,10 @@ def accuracy(evidence, truth, pooled=True):
 
 @pytest.mark.parametrize("good", [0, 1])
 def test_the_fusion_finds_the_source_that_sees_the_classes_and_drops_the_other(good):
-    evidence, truth = views(np.eye(2)[good] * 0.5, n_labelled=90)
-    assert list(fuse(evidence, FAST.fusion).source_weights) == [good] and accuracy(evidence, truth) > 0.9
-    assert 1 - good in fuse(evidence, FAST.fusion, needed=1 - good).source_weights
+    (evidence, truth), strict = views(np.eye(2)[good] * 0.5, n_labelled=90), replace(FAST.fusion, least_weight=0.2)
+    assert fuse(evidence, FAST.fusion).source_weights[good] > 0.8 and accuracy(evidence, truth) > 0.9
+    assert list(fuse(evidence, strict).source_weights) == [good]
+    assert 1 - good in fuse(evidence, strict, needed=1 - good).source_weights
 
 
 @pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.7, 0.2, 0.1], [0.9, 0.05, 0.05]])
@@ -158,3 +159,28 @@ def test_a_fusions_estimate_is_not_fooled_by_noise():
     evidence, _ = views([0, 0], n_labelled=150)
     labels = evidence[0].labels
     assert 0.22 < np.mean(cross_validate(evidence, FAST.fusion, None)[: len(labels)].argmax(1) == labels) < 0.45
+
+
+def test_two_more_labels_move_the_expected_shares_only_a_little():
+    shares = [expected_priors(np.array([8, 8 + more]), np.array([True, False]))[0] for more in range(0, 40, 2)]
+    assert np.abs(np.diff(shares)).max() < 0.16 and shares[-1] < 0.25
+
+
+def test_no_answer_jumps_where_a_source_is_dropped():
+    evidence, _ = views([0.3, 0.1], n_labelled=60)
+    share = fuse(evidence, replace(FAST.fusion, least_weight=0)).source_weights[1]
+    kept, dropped = (fuse(evidence, replace(FAST.fusion, least_weight=share * factor)) for factor in (0.9999, 1.0001))
+    assert (len(kept.readouts), len(dropped.readouts)) == (2, 1)
+    before, after = (
+        softmax(fusion.logits(evidence, [source.pool for source in evidence]), 1) for fusion in (kept, dropped)
+    )
+    assert np.mean(before.argmax(1) != after.argmax(1)) < 0.005
+
+
+def test_log_odds_keep_a_skewed_pool_skewed_with_no_label():
+    rng, branch = np.random.default_rng(0), Branch([Block("log-odds", 3)], 3)
+    truth, branch.class_vectors.data = rng.choice(3, 600, p=[0.8, 0.1, 0.1]), torch.eye(3)
+    states = 4 * np.eye(3)[truth] + 1.5 * rng.normal(size=(600, 3))
+    source = SourceFeatures(branch, states[:0], truth[:0], states, {}, np.ones(3, bool))
+    as_cosines, branch.log_odds = accuracy([source], truth), 1
+    assert accuracy([source], truth) > max(0.9, as_cosines + 0.05)

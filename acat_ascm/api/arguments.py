@@ -160,7 +160,7 @@ def class_queries(
         queries = [words or listed_words[:1] for words, listed_words in zip(queries, manual)]
     labelled = set(examples.labels)
     for index, own in enumerate(descriptions):
-        if own.name and not queries[index] and index not in labelled:
+        if (own.name or own.background) and not queries[index] and index not in labelled:
             queries[index] = list(BACKGROUND_WORDS) if own.background else own.name.split()
     if blank := [label for index, label in enumerate(examples.classes) if not queries[index] and index not in labelled]:
         raise InputError(

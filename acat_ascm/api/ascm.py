@@ -9,21 +9,24 @@ __all__ = ['CONFIDENCE_SAMPLE', 'ASCMClassifier']
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from .answers import Answers
 from .estimate import held_out_estimate
 from .estimator import PromptClassifier
+from .labeller import Labeller
 from .plan import Plan, make_plan
 from .review import LEAST_POOL, review_curve
 from .storage import to_json
 from ..core.backbone import Backbone, caching
 from ..core.device import choose_compute
-from ..core.messages import listed, say, verbosity
+from ..core.messages import InputError, listed, say, verbosity
 from ..core.patterns import Row
 from ..core.settings import flat
 from ..core.training import seeded
+from ..data.copies import text_key
 from ..data.rows import Label
 from ..fewshot.fit import FitResult, HeldOut, fit_task
 from ..fewshot.student import MeanClassifier
@@ -53,7 +56,7 @@ def _judgement(result: FitResult, plan: Plan) -> dict[str, Any]:
     if (held_out := result.held_out) is None:
         return {"estimate": None, "review": None}
     of = "the teacher" if isinstance(result.model, MeanClassifier) else "the model"
-    frozen = plan.config.ascm.model.layers == plan.config.tuning.embedder_layers == 0
+    frozen = plan.config.ascm.model.layers == 0 and not result.tuned
     of = of if frozen else f"{of} before fine-tuning"
     found = held_out_estimate(held_out, result.model.multilabel, plan.task.answers, of)
     return {"estimate": found, "review": found and _review(result, held_out, plan.task.examples.pool, frozen)}
@@ -74,12 +77,16 @@ def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
     chosen = Answers.from_logits(result.pool_logits, result.model.multilabel).chosen
     if shares := chosen.mean(0).tolist() if len(chosen) else None:
         say("The pool's predicted shares: " + ", ".join(f"{c} {share:.0%}" for c, share in zip(task.answers, shares)))
+    if result.weak_accuracy is not None:
+        say(f"The weak labels are taken to be {result.weak_accuracy:.0%} right, from how far they agree with the rest.")
+    if result.asked is not None and not isinstance(result.model, MeanClassifier):
+        say(f"The entailment model will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
 
     def for_each_answer(words: list[list[str]]) -> list[list[str]]:
         return [*words[: other.place], [], *words[other.place :]] if other else words
 
     return {
-        "effort": plan.effort,
+        "effort": "fast" if plan.config.tuning.least_promise and not result.tuned else plan.effort,
         "language": plan.language,
         "sources": sources,
         "label_names": plan.label_names,
@@ -87,9 +94,12 @@ def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
         "patterns": [pattern for members in wording.prompts.values() for pattern in members],
         "query_words": for_each_answer(wording.queries),
         "synonyms": for_each_answer(wording.synonyms),
-        "other": other and other.label,
+        "other": other.label if other else plan.rest,
         "lessons": [asdict(lesson) for lesson in result.lessons],
         "pool_shares": shares,
+        "entailment_share": result.asked,
+        "weak_accuracy": result.weak_accuracy,
+        "likeness": None if isinstance(result.model, MeanClassifier) else result.likeness,
         "student_agreement": result.agreement and result.agreement.share,
         "student_agreement_interval": result.agreement and result.agreement.interval,
         **_judgement(result, plan),
@@ -99,8 +109,9 @@ def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
 class ASCMClassifier(PromptClassifier):
     """A text classifier from class names, a few labels, or both.
 
-    It asks a masked language model what would fill a gap beside the text, reads the text with sentence encoders too,
-    weighs them all by the labels, and refines the result on a pool of unlabelled texts. The defaults suit most tasks.
+    It asks an entailment model whether each class's description holds or, given names alone, a masked language model
+    what would fill a gap beside the text. It reads the text with sentence encoders too, weighs them all by the labels,
+    and refines the result on a pool of unlabelled texts. The defaults suit most tasks.
 
     Parameters
     ----------
@@ -115,21 +126,22 @@ class ASCMClassifier(PromptClassifier):
     sources : list of Source or "auto", default="auto"
         The ways of reading a text, from `acat_ascm.sources`, such as `[Embedder("intfloat/e5-small-v2")]`. It is the
         long form of `model` and `embedder`, and takes their place. Use it to go without the mask, for several
-        sentence encoders, or for a source of your own.
+        sentence encoders, for `Entailment()` with names alone, for `NGrams()`, or for a source of your own.
     language : str or None, default=None
         The texts' language, as a code such as `"de"`. It chooses the models and the patterns. `None` finds it from
         the texts, so set it only if the fit reports the wrong one.
     effort : {"auto", "fast", "tuned", "paper"}, default="auto"
         How much trains. `"fast"` leaves the encoders frozen. `"tuned"` also fine-tunes one, which takes longer and
         helps where the topic doesn't give the class away, as with feelings. `"paper"` is ASCM as published, and needs
-        a GPU. `"auto"` is `"tuned"` for pairs, or with a sentence encoder and 32 labels a class, and else `"fast"`.
+        a GPU. `"auto"` is `"tuned"` for pairs, or where 32 labels a class suggest that it will pay, and else `"fast"`.
     classes : list, dict or None, default=None
         The classes' names, or a dict from each label to a description of a few words or sentences. `None` takes
-        the classes from the labels. Give it for a class that has no labelled row, or whose name says little.
+        the classes from the labels. A sentence for each class, which is true of its texts, is the best start that you
+        can give: it brings in an entailment model. Give it too for a class that has no labelled row.
     other : str, int or None, default=None
         The answer for a text that fits no class, such as `"none"`. It needs no example, and learns from any rows
         that have this label. Set it if stray texts can reach the model, at the price of a few real ones that get
-        this answer too. With `None`, every text gets a class.
+        this answer too. With `None`, every text gets a class. Beside a single class, it is that criterion's "no".
     multilabel : bool, default=False
         Whether a row may have any number of labels. Then `y` holds a list for each row, or is a matrix of 0 and 1,
         and `predict` returns such a matrix. It can't be combined with `other`, or with an effort that fine-tunes.
@@ -146,7 +158,7 @@ class ASCMClassifier(PromptClassifier):
         A small encoder, such as `"sentence-transformers/all-MiniLM-L6-v2"`, that learns the model's answers on the
         pool and then predicts alone. Name one when the speed of prediction matters more than the last few points.
     settings : dict or None, default=None
-        Changes to the effort's settings, by name, such as `{"max_length": 512}` for long texts.
+        Changes to the effort's settings, by name, such as `{"windows": 64}` for very long texts.
     device : str, default="auto"
         Where to run, as PyTorch names it: `"cpu"`, `"cuda"` or `"cuda:1"`. `"auto"` takes CUDA if there is any.
     precision : {"auto", "fp32", "bf16", "fp16", "int8"}, default="auto"
@@ -205,7 +217,9 @@ class ASCMClassifier(PromptClassifier):
         self.synonyms, self.settings, self.device, self.precision = synonyms, settings, device, precision
         self.student, self.cache, self.seed, self.verbose = student, cache, seed, verbose
 
-    def fit(self, X: Any = None, y: Any = None, unlabeled: Any = None) -> Self:
+    def fit(
+        self, X: Any = None, y: Any = None, unlabeled: Any = None, sample_weight: Any = None, weak: Any = None
+    ) -> Self:
         """Learn from labelled texts, from unlabelled ones, or from the names in `classes` alone.
 
         Parameters
@@ -217,6 +231,11 @@ class ASCMClassifier(PromptClassifier):
             as `"NA"` joins the pool.
         unlabeled : like X, default=None
             The pool: more texts from the same source, without labels. It helps most when the labels are few.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            How much each row of `X` counts, against the others. A labelled row of weight zero is left out.
+        weak : array-like or None, default=None
+            A label or `None` for each row of `unlabeled`, from a language model or a rule. The fit finds out how far
+            to trust them, and estimates its accuracy on `y` alone.
 
         Returns
         -------
@@ -233,19 +252,58 @@ class ASCMClassifier(PromptClassifier):
         >>> classifier = ASCMClassifier(classes=["billing", "delivery"]).fit(unlabeled=texts)
         """
         with verbosity(self.verbose):
-            plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed())
+            plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed(), sample_weight, weak)
             compute = choose_compute(self.device, self.precision)
             names = ", ".join(str(getattr(source, "model", source.kind)) for source in plan.sources)
             say(f"Language {plan.language}, with the models {names}.")
             (mask, others), task, examples = plan.load(compute), plan.task, plan.task.examples
             labelled = len((task.label_sets or examples).rows) + len(task.other.rows if task.other else ())
-            say(f"Effort {plan.effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
+            effort = "tuned if that pays" if plan.config.tuning.least_promise else plan.effort
+            say(f"Effort {effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
             student = None if self.student is None else Backbone(self.student, compute, headless=True)
-            with seeded(seed) as rng, caching([mask, *(branch.backbone for branch in others)], self.cache):
+            with (
+                seeded(seed) as rng,
+                caching([mask, *(model for branch in others for model in branch.backbones)], self.cache),
+            ):
                 result, wording = fit_task(task, mask, others, plan.config, rng, student)
                 self._adopt(result.model, task.answers, _report(result, wording, plan))
+            self._learnt = frozenset(
+                map(text_key, [*(task.label_sets or examples).rows, *(task.other.rows if task.other else ())])
+            )
             self._say_cut(result.rows_cut)
         shares = zip(task.answers, self.report_["pool_shares"] or ())
         if unseen := [label for label, share in shares if not share and label in examples.classes]:
             warnings.warn(f"No text in the pool was predicted to be {listed(unseen)}.", stacklevel=2)
         return self
+
+    def label(self, X: Any, y: Any = None, file: str | Path = "labels.jsonl", want: Label | None = None) -> Any:
+        """Label texts in a notebook, one at a time, while a copy of this classifier learns from them.
+
+        It needs the `widget` extra. This classifier needn't be fitted if it has `classes`, and it is not changed.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            The texts.
+        y : array-like or None, default=None
+            The labels that you have already, with `None` for a row that has none.
+        file : str or Path, default="labels.jsonl"
+            Where each label is written at once, as JSON Lines that `acat-ascm train` takes. If it is there already,
+            the labelling goes on from it.
+        want : str, int or None, default=None
+            A class to hunt, whose likeliest texts then come first. With `None` they come at random.
+
+        Returns
+        -------
+        widget : Widget
+            It shows itself as a cell's result. Its `labels` are like `y`, and its `classifier` has learnt them all.
+
+        Examples
+        --------
+        >>> widget = ASCMClassifier(classes=descriptions).label(texts)
+        """
+        if not find_spec("anywidget"):
+            raise InputError('This needs the extra named widget: in a clone, run pip install ".[widget]".')
+        from acat_ascm.api.widget import make_widget
+
+        return make_widget(Labeller(self, X, y, Path(file), want))

@@ -23,7 +23,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .answers import Answers
-from .card import write_card
+from .card import notebook_card, write_card
+from .counting import count_table
 from .evaluation import Marked, Truth, check_report, compare, scored_rows, scores
 from .explanation import Explanation, explain
 from .export import export_network
@@ -31,7 +32,7 @@ from .folder import FORMAT, write_folder
 from .migration import rebuilt, upgrade
 from .paths import with_short_paths
 from .storage import Opener, build_network, check_sources, describe_network, network_weights, to_json
-from .suggestions import check_labels, suggestions
+from .suggestions import check_labels, offered, stopping_advice, suggestions, unread_rows
 from ..core.backbone import caching
 from ..core.classifier import Network
 from ..core.device import choose_compute
@@ -39,10 +40,14 @@ from ..core.host import undisturbed
 from ..core.messages import InputError, listed, progress, say, verbosity
 from ..core.patterns import Row
 from ..core.writing import write_atomically
-from ..data.label_sets import as_label_sets
+from ..data.copies import text_key
+from ..data.label_sets import as_label_sets, indicators
 from ..data.labels import match_labels, names_of_classes, spelt, without_placeholders
 from ..data.rows import Label, as_rows, is_blank, label_names, label_values
+from ..data.writers import free_name
 from ..export.runtime import blank_probabilities
+from ..fewshot.drift import LEAST_BATCH, NOTABLE_SHIFT, shift
+from ..fewshot.model import Fused
 from ..sources import CustomBranch
 
 # %% ../../nbs/api/estimator.ipynb #0e3892fd
@@ -64,6 +69,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
     verbose: bool
     classes_: np.ndarray
     report_: dict[str, Any]
+    _learnt: frozenset[tuple[str, ...]] = frozenset()  # the labelled texts, which are never stored
 
     def _checked_seed(self) -> int:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**63:
@@ -82,13 +88,11 @@ class Predictor(ClassifierMixin, BaseEstimator):
         return self._rows([x.to_dict() if isinstance(x, pd.Series) else x])[0]
 
     def _say_cut(self, count: int) -> None:
-        length = self._network.max_length
-        limit = (
-            "all that the model reads"
-            if length < self.report_.get("settings", {}).get("max_length", 0)
-            else "the setting max_length"
-        )
-        if count:
+        length, settings = self._network.max_length, self.report_.get("settings", {})
+        limit = "all that the model reads" if length < settings.get("max_length", 0) else "the setting max_length"
+        if count and (windows := settings.get("windows", 1)) > 1 and isinstance(self._network, Fused):
+            say(f"Texts cut to fit {windows} windows of {length} tokens (the setting windows): {count}.")
+        elif count:
             say(f"Texts cut to fit {length} tokens ({limit}): {count}.")
 
     @property
@@ -111,18 +115,25 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def _stream(self, chunks: Iterable[Sequence[Row]], states: dict[int, Any] | None = None) -> Iterator[np.ndarray]:
         "Each chunk's probabilities. The `states` of the rows whose numbers it has as keys are filled in on the way."
-        cut = done = 0
+        network, likeness, cut, done, offsets = self._network, self.report_.get("likeness"), 0, 0, np.zeros(1)
         for rows in chunks:
-            prompts = self._network.prompts(rows)
+            prompts = network.prompts(rows)
             with self._cached():
                 if states:
-                    logits, read = self._network.logits_and_states(prompts)
+                    logits, read = network.logits_and_states(prompts)
                     states |= {row: read[row - done].copy() for row in states if done <= row < done + len(rows)}
+                elif likeness and isinstance(network, Fused):
+                    logits, offset = network.logits_and_offset(prompts, likeness["source"])
+                    offsets = offsets + offset
                 else:
-                    logits = self._network.logits(prompts)
+                    logits = network.logits(prompts)
             cut, done = cut + sum(prompt.cut for prompt in prompts), done + len(rows)
-            yield self._network.probabilities(logits.double()).numpy()
+            yield network.probabilities(logits.double()).numpy()
         self._say_cut(cut)
+        if likeness and done >= LEAST_BATCH and shift(offsets / done, done, likeness["spread"]) > NOTABLE_SHIFT:
+            say(
+                "These texts look unlike the pool that the model was fitted on, so its accuracy may differ: check some."
+            )
 
     def _answers(self, given: Sequence[Row], states: dict[int, Any] | None = None) -> Answers:
         written = np.array([not is_blank(row) for row in given], bool)
@@ -283,7 +294,7 @@ class Storable(Predictor):
         write_folder(folder, with_short_paths(manifest, weights, folder), weights, overwrite, write_card)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
+        state = {name: value for name, value in vars(self).items() if name != "_learnt"}
         if network := state.pop("_network", None):
             state["_stored"] = {"format": FORMAT, **describe_network(network)}, network_weights(network)
             lost = (backbone for backbone in network.backbones if backbone.identity and backbone.identity.is_lost())
@@ -323,6 +334,7 @@ class PromptClassifier(Storable):
         *,
         report: str | Path | None = None,
         against: "PromptClassifier | None" = None,
+        rename: Mapping[Any, Any] | None = None,
         overwrite: bool = False,
     ) -> dict[str, Any]:
         """Score the model on labelled rows that it has not seen, and perhaps compare it with another.
@@ -338,6 +350,8 @@ class PromptClassifier(Storable):
             Where to write an HTML page, with the worst mistakes and a map of the classes.
         against : classifier or None, default=None
             Another fitted classifier, to compare with on the same rows.
+        rename : dict or None, default=None
+            From older names of classes to this model's, for `y` and for the answers of `against`. Two may become one.
         overwrite : bool, default=False
             Whether the page may replace a file.
 
@@ -361,6 +375,11 @@ class PromptClassifier(Storable):
             raise InputError(f"against must be a fitted classifier, such as load(folder) gives, not {against!r}.")
         with verbosity(self.verbose):
             rows, truth, kept = self._scored(X, y)
+            renamed = {
+                spelt(old): spelt(self.classes_.tolist()[self._class_number(new)])
+                for old, new in (rename or {}).items()
+            }
+            truth = [list(dict.fromkeys(renamed.get(label, label) for label in labels)) for labels in truth]
             old_rows = [] if against is None else against._rows(X)
             states: dict[int, Any] = {} if report is None else dict.fromkeys(mapped_rows(len(rows)).tolist())
             found = scores(marked := self._marked(rows, truth, self.classes_.tolist(), states))
@@ -369,7 +388,7 @@ class PromptClassifier(Storable):
                 names = zip(map(spelt, theirs), against.report_.get("label_names") or ())
                 ours = self._match(theirs, {number: name for number, name in names if name})
                 old = against._marked([old_rows[row] for row in kept], truth, list(ours.values()))
-                found["against"] = compare(marked, old, rows, kept)
+                found["against"] = compare(marked, old.renamed(renamed), rows, kept)
             if report is not None:
                 page = evaluation_page(np.stack(list(states.values())), rows, marked, found)
                 write_atomically(Path(report), page.encode())
@@ -407,7 +426,44 @@ class PromptClassifier(Storable):
         with self._cached():
             return explain(self._network, row, words, self.classes_.tolist())
 
-    def suggest(self, X: Any, y: Any = None, n: int = 20) -> pd.DataFrame:
+    def _numbered(self, rows: Sequence[Row], y: Any, n: Any = 1) -> list[list[int] | None]:
+        "The numbers of each row's classes."
+        labels, classes = [None] * len(rows) if y is None else self._label_sets(y), self.classes_.tolist()
+        check_labels(labels, len(rows), classes, n)
+        return [None if given is None else [classes.index(label) for label in given] for given in labels]
+
+    def _class_number(self, label: Any) -> int:
+        classes = self.classes_.tolist()
+        if not isinstance(label, Label | np.generic) or (found := self._match([label], {})[label]) not in classes:
+            raise InputError(f"{label!r} is not among the model's classes, {listed(classes)}.")
+        return classes.index(found)
+
+    def _hunt(
+        self, rows: Sequence[Row], labels: Sequence[Any], n: int, want: int, order: Sequence[int], recall: float
+    ) -> pd.DataFrame:
+        unread = unread_rows(rows, labels)
+        advice = stopping_advice(
+            rows, [None if given is None else want in given for given in labels], order, len(unread), recall
+        )
+        answers = self._answers([rows[row] for row in unread])
+        best = np.argsort(-answers.probabilities[:, want], kind="stable")[:n]
+        found = offered(
+            [unread[row] for row in best], Answers(answers.probabilities[best], answers.multilabel), "label it"
+        )
+        found.attrs = advice
+        return found
+
+    def suggest(
+        self,
+        X: Any,
+        y: Any = None,
+        n: int = 20,
+        *,
+        want: Label | None = None,
+        order: Sequence[int] = (),
+        recall: float = 0.9,
+        random: bool = False,
+    ) -> pd.DataFrame:
         """Find the labels that look wrong, and the rows that are most worth labelling.
 
         Parameters
@@ -418,31 +474,108 @@ class PromptClassifier(Storable):
             The labels so far, with `None` for a row that has none.
         n : int, default=20
             The most rows of each kind.
+        want : str, int or None, default=None
+            A class to hunt. The rows are then its likeliest. Label them, fit again, and ask again.
+        order : list of int, default=()
+            With `want`: the numbers of the rows that you have read in this hunt, in the order that you read them.
+            It then says whether you can stop.
+        recall : float, default=0.9
+            With `order`: the share of the class that must be found.
+        random : bool, default=False
+            Whether to draw the rows at random, as an audit for `count`. Don't fit on their labels.
 
         Returns
         -------
         suggestions : DataFrame
-            For each, its `row` in `X`, counted from 0, the `reason` (`"check its label"` or `"label it"`), the given
-            `label`, and the `prediction` with its `confidence`. The labels to check come first.
+            For each, its `row` in `X`, counted from 0, the `reason` (`"check its label"`, `"label it"` or `"audit"`),
+            the given `label`, the `prediction` with its `confidence`, and the text. The labels to check come first.
+            With `want`, its `attrs` have the number `"found"`, whether to `"stop"`, and that test's `"p_value"`.
 
         Examples
         --------
         >>> found = classifier.suggest(table["text"], table["label"], n=10)
         >>> to_read = table.iloc[found["row"]]
         """
-        rows, classes = self._rows(X), self.classes_.tolist()
-        labels = [None] * len(rows) if y is None else self._label_sets(y)
-        check_labels(labels, len(rows), classes, n)
-        numbers = [None if own is None else [classes.index(label) for label in own] for own in labels]
-        learnt = self.report_["estimate"]["rows"] if self.report_.get("review") else None
-        with verbosity(self.verbose), self._cached():
-            found = suggestions(self._network, rows, numbers, n, learnt)
-        given, predicted = [labels[row] for row in found["row"]], found["prediction"]
-        if self._network.multilabel:
-            named = pd.Series([[classes[number] for number in own] for own in predicted], dtype=object)
-            return found.assign(label=pd.Series(given, dtype=object), prediction=named)
-        single = pd.Series([own[0] if own else None for own in given], dtype=object)
-        return found.assign(label=single, prediction=self.classes_[[own[0] for own in predicted]])
+        labels, classes = self._numbered(rows := self._rows(X), y, n), self.classes_.tolist()
+        if (random and want is not None) or (len(order) and want is None):
+            raise InputError("order goes with want, and random with neither.")
+        with verbosity(self.verbose):
+            if random:
+                drawn = (
+                    np.random.default_rng(self._checked_seed())
+                    .permutation(unread_rows(rows, labels, False))[:n]
+                    .tolist()
+                )
+                found = offered(drawn, self._answers([rows[row] for row in drawn]), "audit")
+            elif want is not None:
+                found = self._hunt(rows, labels, n, self._class_number(want), list(order), recall)
+            else:
+                learnt = self.report_["estimate"]["rows"] if self.report_.get("review") else None
+                with self._cached():
+                    found = suggestions(self._network, rows, labels, n, learnt)
+
+        def named(numbers: list[int] | None) -> Any:
+            names = numbers and [classes[number] for number in numbers]
+            return names if self._network.multilabel else names[0] if names else None
+
+        given, said = (
+            pd.Series(map(named, part), dtype=object)
+            for part in ([labels[row] for row in found["row"]], found["prediction"])
+        )
+        said = said if self._network.multilabel else self.classes_[[numbers[0] for numbers in found["prediction"]]]
+        texts = {
+            free_name(field, list(found)): [rows[row][field] for row in found["row"]]
+            for field in self._network.pattern.fields
+        }
+        return found.assign(label=given, prediction=said).assign(**texts)
+
+    def count(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """How many of the texts are of each class, with a 95% interval.
+
+        Parameters
+        ----------
+        X : list of str, list of dict, DataFrame or Dataset
+            All the texts. Rows with no text are left out.
+        y : array-like or None, default=None
+            `None` for every row but those of a random audit, such as `suggest(X, n=100, random=True)` draws. The
+            model must not have learnt them. Without an audit, the counts are guesses and have no interval.
+
+        Returns
+        -------
+        counts : DataFrame
+            By class: the `count`, and the `low` and `high` ends of its interval. Each class is estimated by itself,
+            so the counts add up only roughly.
+
+        Raises
+        ------
+        ValueError
+            If the labelled rows are plainly not a random sample.
+
+        Examples
+        --------
+        >>> counts = classifier.count(table["text"], table["audit"])
+        """
+        labels = self._numbered(rows := self._rows(X), y)
+        learnt = [given is not None and text_key(row) in self._learnt for row, given in zip(rows, labels)]
+        return self._count(rows, labels, learnt)
+
+    def _count(self, rows: Sequence[Row], labels: Sequence[list[int] | None], known: Sequence[bool]) -> pd.DataFrame:
+        "The labels of the rows that are not `known` are the audit."
+        kept = [number for number, row in enumerate(rows) if not is_blank(row)]
+        truth = indicators([labels[row] or [] for row in kept], range(len(self.classes_)))
+        labelled, certain = np.array([labels[row] is not None for row in kept], bool), np.array(known, bool)[kept]
+        with verbosity(self.verbose):
+            return count_table(
+                self._answers([rows[row] for row in kept]), truth, labelled & ~certain, certain, self.classes_.tolist()
+            )
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "report_"):
+            return dict(super()._repr_mimebundle_(**options))
+        return {
+            "text/plain": repr(self),
+            "text/html": notebook_card(type(self).__name__, self.classes_.tolist(), self.report_),
+        }
 
     def export(
         self,
@@ -500,4 +633,5 @@ class PromptClassifier(Storable):
                 settings,
                 seed,
                 precision,
+                self.report_.get("review"),
             )

@@ -7,7 +7,7 @@ __all__ = ['Truth', 'scored_rows', 'check_report', 'Marked', 'micro_f1', 'scores
 
 # %% ../../nbs/api/evaluation.ipynb #55ebe5bc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,14 @@ class Marked:
     @property
     def unknown(self) -> list[str]:
         return sorted({label for own in self.labels for label in own} - set(self.classes))
+
+    def renamed(self, names: Mapping[str, str]) -> "Marked":
+        "With the classes under other `names`. Where several become one, it is the answer wherever any of them was."
+        given = [names.get(name, name) for name in self.classes]
+        classes = list(dict.fromkeys(given))
+        merged = np.stack([self.answers.probabilities[:, np.equal(given, name)].max(1) for name in classes], 1)
+        other = None if self.other is None else names.get(self.other, self.other)
+        return Marked(Answers(merged, self.answers.multilabel), classes, self.labels, other)
 
     def matrices(self) -> tuple[np.ndarray, np.ndarray]:
         "The truth and the answers."

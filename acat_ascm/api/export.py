@@ -10,7 +10,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -117,7 +117,8 @@ model = Classifier(".")
 print(model.predict([{example}]))
 ```
 
-`predict_proba` gives probabilities, in the order of `model.classes`.
+`predict_proba` gives probabilities, in the order of `model.classes`. `needs_review(texts, 0.9)` marks the rows for a
+person to check, so that the rest are 90% right.
 """,
     "transformers": """It is a student of the original model, and agreed with it on {agreement:.0%} of {held_out} texts
 that it was not taught (95% interval {agreement_interval[0]:.0%} to {agreement_interval[1]:.0%}).
@@ -168,8 +169,10 @@ def export_network(
     settings: Mapping[str, Any] | None,
     seed: int,
     precision: str,
+    review: Mapping[str, Sequence[float]] | None,  # the model's curve
 ) -> dict[str, Any]:
     "Write `network` in `format`, and return what its `export.json` holds."
+    from acat_ascm.api.review import thresholds
     from acat_ascm.core.training import seeded
     from acat_ascm.export.onnx_graph import write_onnx
     from acat_ascm.export.transformers_export import Teaching, write_transformers
@@ -179,7 +182,7 @@ def export_network(
     check = partial(_check_replaceable, folder, overwrite)
     with seeded(seed) as rng, _system_errors(folder), replacing_folder(folder, check) as draft:
         if format == "onnx":
-            about = write_onnx(network, draft, precision) | {"other": other}
+            about = write_onnx(network, draft, precision) | {"other": other, "review": thresholds(review)}
         else:
             pool, teaching = as_rows(unlabeled, fields), override(Teaching(), settings)
             names = list(map(str, classes))

@@ -23,7 +23,7 @@ from ..core.messages import InputError
 from ..core.writing import inherit, locked, scratch_in, write_atomically
 
 # %% ../../nbs/api/folder.ipynb #24100c9b
-FORMAT = 5
+FORMAT = 6
 MANIFEST = "model.json"
 TURN = 300  # seconds that a writer waits for another, whose save takes a few
 

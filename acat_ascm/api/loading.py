@@ -18,8 +18,6 @@ from .paths import with_full_paths
 from .storage import Opener, build_network, from_json
 from ..core.device import choose_compute
 from ..core.messages import InputError
-from ..sources.embedder import Embedder
-from ..sources.mask import Mask
 
 # %% ../../nbs/api/loading.ipynb #09c75cef
 ESTIMATORS = {estimator._method: estimator for estimator in (ASCMClassifier, ACatClassifier)}
@@ -42,7 +40,7 @@ def load(
     model : str, Path or None, default=None
         Where its masked language model or its student is now, if that was a folder which has moved.
     embedder : str, Path, a list of these or None, default=None
-        The same for the sentence encoders that were named when it was fitted.
+        The same for the sentence encoders and any entailment model that were named when it was fitted.
     device : str, default="auto"
         Where to run, whichever device it was fitted on.
     precision : {"auto", "fp32", "bf16", "fp16", "int8"} or None, default=None
@@ -87,6 +85,6 @@ def load(
     classifier._adopt(build_network(description, weights, opener), manifest["classes"], manifest["report"])
     now = {saved.name: backbone.identity.name for saved, backbone in opener.opened.items() if backbone.identity}
     for source in sources if isinstance(sources, list) else [sources]:  # so that a later fit finds them too
-        if isinstance(source, Mask | Embedder):
-            source.model = now.get(str(source.model), source.model)
+        for name in getattr(source, "models", ()):
+            setattr(source, name, now.get(str(getattr(source, name)), getattr(source, name)))
     return classifier

@@ -27,6 +27,7 @@ def _with_paths(manifest: dict[str, Any], change: Callable[[Any], Any]) -> dict[
     "A copy of `manifest`, with `change` made to each value that may be a path."
     manifest = deepcopy(manifest)
     parts = [manifest, *manifest["network"].get("sources", ())]
+    parts += [part["scout"] for part in parts if "scout" in part]
     places: list[tuple[Any, Any]] = [(part["backbone"], "name") for part in parts if part.get("backbone")]
     places += [(source, "model") for source in manifest["report"].get("sources", ())]
     for pair in manifest["arguments"]["pairs"]:

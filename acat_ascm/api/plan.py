@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .arguments import class_queries, named_classes, read_examples, thesaurus, warn_if_nameless
-from .labelling import Labelling, read_label_sets, read_with_other
+from .labelling import Labelling, read_label_sets, read_with_other, weak_numbers, weighted
 from ..ascm.settings import PUBLISHED
 from ..core.backbone import Backbone
 from ..core.device import Compute
@@ -22,14 +22,22 @@ from ..core.host import undisturbed
 from ..core.messages import InputError, listed
 from ..core.patterns import parse_pattern
 from ..core.settings import flat, override
-from ..data.labels import renumbered
-from ..data.rows import Examples, Label, as_labels, label_names
-from ..fewshot.config import EFFORTS, TUNED_EMBEDDER, Config
+from ..data.labels import renumbered, without_placeholders
+from ..data.rows import Examples, Label, as_labels, label_names, label_values
+from ..fewshot.config import EFFORTS, TUNED_EMBEDDER, TUNED_IF_IT_PAYS, Config
 from ..sources import Branch, Source
 from ..sources.embedder import Embedder
-from ..sources.languages import LANGUAGES, Language, checked_language, embedders_for, find_language
+from ..sources.entailment import Entailment
+from acat_ascm.sources.languages import (
+    BESIDE_ENTAILMENT,
+    LANGUAGES,
+    Language,
+    checked_language,
+    embedders_for,
+    find_language,
+)
 from ..sources.mask import Mask
-from ..sources.task import Task, describe_classes, is_pair
+from ..sources.task import Description, Task, describe_classes, is_pair
 
 # %% ../../nbs/api/plan.ipynb #4df7d4d3
 MASK_TRAINING = {"layers", *flat(PUBLISHED.fine_tuning), *flat(PUBLISHED.stair)} - {"micro_batch"}
@@ -41,11 +49,14 @@ def _listed_sources(asked: Any) -> list[Source]:
         raise InputError(f"The sources must be 'auto' or a list such as [Mask(), Embedder()], not {asked.sources!r}.")
     if asked.model != "auto" or asked.embedder != "auto":
         raise InputError("model and embedder are short for sources, so give one or the other.")
-    for source in (source for source in given if isinstance(source, Mask | Embedder)):
-        if not (isinstance(source.model, str | Path) and isinstance(getattr(source, "prompt", None), str | None)):
+    for source in (source for source in given if isinstance(source, Mask | Embedder | Entailment)):
+        named = all(isinstance(getattr(source, name), str | Path) for name in source.models)
+        if not (named and isinstance(getattr(source, "prompt", None), str | None)):
             raise InputError(f"{type(source).__name__} takes a model's name or folder, and a prompt as a string.")
         if isinstance(source, Mask) and type(source).encode is not Mask.encode:
             raise InputError("A Mask's features come from its patterns. For others, subclass Source.")
+        if isinstance(source, Entailment) and type(source).encode is not Entailment.encode:
+            raise InputError("An Entailment's features come from the descriptions. For others, subclass Source.")
     masks = sum(isinstance(source, Mask) for source in given)
     if masks > 1:
         raise InputError("There can be only one Mask among the sources. It may have several patterns.")
@@ -54,11 +65,13 @@ def _listed_sources(asked: Any) -> list[Source]:
     return list(given)
 
 
-def choose_sources(asked: Any, language: Language, n_classes: int, pair: bool, patterns: list[str]) -> list[Source]:
+def choose_sources(
+    asked: Any, language: Language, descriptions: Sequence[Description], pair: bool, patterns: list[str]
+) -> list[Source]:
     "What `sources`, or else `model` and `embedder`, come to."
     if not isinstance(asked.embedder, str | Path | None):
         raise InputError(f"The embedder must be 'auto', None, a hub name or a folder, not {asked.embedder!r}.")
-    usual = embedders_for(language, n_classes)
+    usual = embedders_for(language, len(descriptions))
     fused = override(EFFORTS.get(asked.effort, EFFORTS["fast"]), asked.settings).fusion.adapt
     alike = len({frozenset(parse_pattern(pattern).fields) for pattern in patterns}) < 2
     sources: list[Source]
@@ -68,6 +81,10 @@ def choose_sources(asked: Any, language: Language, n_classes: int, pair: bool, p
         trains_mask = asked.effort == "tuned" and bool(MASK_TRAINING & set(asked.settings or ()))
         embedded = asked.model == "auto" and fused and alike and not (pair or trains_mask)
         sources = [Mask(asked.model), *map(Embedder, usual if embedded else ())]
+        stated = [bool(entry.statement) for entry in descriptions if entry.statement or not entry.background]
+        if embedded and language == LANGUAGES["en"] and 2 * sum(stated) >= len(stated) > 0:
+            worded = patterns or not (isinstance(asked.synonyms, str) and asked.synonyms == "vocabulary")
+            sources = [*sources[: bool(worded)], *map(Embedder, BESIDE_ENTAILMENT), Entailment()]
     else:
         sources = [Mask(asked.model), *([] if asked.embedder is None else [Embedder(asked.embedder)])]
     if other := next((source.kind for source in sources if not isinstance(source, Mask)), None):
@@ -78,26 +95,32 @@ def choose_sources(asked: Any, language: Language, n_classes: int, pair: bool, p
             raise InputError(f"{called} reads the patterns' columns, so every pattern must have the same ones.")
 
     def named(source: Source) -> Source:
-        if not isinstance(source, Mask | Embedder) or source.model != "auto":
+        if not isinstance(source, Mask | Embedder | Entailment) or source.model != "auto":
             return source
-        return replace(source, model=language.model if isinstance(source, Mask) else usual[0])
+        model = language.model if isinstance(source, Mask) else language.entailment
+        return replace(source, model=usual[0] if isinstance(source, Embedder) else model)
 
     return list(map(named, sources))
 
 # %% ../../nbs/api/plan.ipynb #b4080001
-LABELS_FOR_TUNING = 32  # for each class, on average
+LABELS_FOR_TUNING = 32  # for each of three quarters of the classes
 
 
-def choose_effort(asked: Any, examples: Examples, pair: bool, sources: Sequence[Source]) -> tuple[str, Config]:
+def choose_effort(
+    asked: Any, examples: Examples, pair: bool, sources: Sequence[Source], frozen: bool
+) -> tuple[str, Config]:
     "Its name, and its settings with the user's changes."
     masked, embedded = (any(isinstance(source, kind) for source in sources) for kind in (Mask, Embedder))
     if asked.effort == "tuned" and not (masked or embedded):
         raise InputError("The effort 'tuned' trains a Mask or an Embedder, and the sources have neither.")
-    plenty = len(examples.rows) >= LABELS_FOR_TUNING * len(examples.classes)
-    tuning_pays = ((pair and masked) or (embedded and plenty)) and not asked.multilabel
+    counts = np.bincount(examples.labels, minlength=len(examples.classes))
+    entailed = any(isinstance(source, Entailment) for source in sources)
+    plenty = np.quantile(counts, 0.25, method="lower") >= LABELS_FOR_TUNING and not entailed
+    tuning_pays = ((pair and masked) or (embedded and plenty)) and not (asked.multilabel or frozen)
     name = asked.effort if asked.effort != "auto" else "tuned" if tuning_pays else "fast"
     tunes_embedder = name == "tuned" and embedded and not (pair and masked)
-    return name, override(TUNED_EMBEDDER if tunes_embedder else EFFORTS[name], asked.settings)
+    tuned = TUNED_IF_IT_PAYS if asked.effort == "auto" else TUNED_EMBEDDER
+    return name, override(tuned if tunes_embedder else EFFORTS[name], asked.settings)
 
 # %% ../../nbs/api/plan.ipynb #052940ab
 def read_labelling(
@@ -128,6 +151,7 @@ class Plan:
     sources: list[Source]  # each with its model named
     shorthand: bool  # whether they came from `model` and `embedder`
     label_names: list[str | None] | None  # of each answer, where the labels are numbers that have names
+    rest: Label | None  # the answer for a text that fails the one criterion
 
     @undisturbed()
     def load(self, compute: Compute) -> tuple[Backbone | None, list[Branch]]:
@@ -136,9 +160,10 @@ class Plan:
         branches = []
         for source in (source for source in self.sources if not isinstance(source, Mask)):
             try:
-                branches.append(source.branch(self.task, self.config.ascm.model, compute))
+                branches.append(source.branch(self.task, self.config.ascm.model, compute, self.config.windows))
             except InputError as error:
-                advice = " To go without a sentence encoder, set embedder=None (--embedder none)."
+                part = "an entailment model or " * isinstance(source, Entailment) + "a sentence encoder"
+                advice = f" To go without {part}, set embedder=None (--embedder none)."
                 raise InputError(f"{error}{advice * self.shorthand}") from error
         return mask, branches
 
@@ -160,13 +185,23 @@ def _named_labels(asked: Any, y: Any) -> tuple[dict[Label, str | None], dict[Lab
     return dict.fromkeys(worded) | named, dict(enumerate(names)), other
 
 
-def make_plan(asked: Any, X: Any, y: Any, unlabeled: Any, seed: int) -> Plan:
+def make_plan(
+    asked: Any, X: Any, y: Any, unlabeled: Any, seed: int, sample_weight: Any = None, weak: Any = None
+) -> Plan:
     "Check the arguments of the estimator `asked` and of its `fit`, and settle all that they leave open."
     if asked.effort not in ("auto", *EFFORTS):
         raise InputError(f"The effort {asked.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
     patterns = [] if asked.patterns is None else np.ravel(asked.patterns).tolist()
     named, names, other = _named_labels(asked, y)
-    labelling = read_labelling(asked, X, y, unlabeled, patterns, list(named), other)
+    if weak is not None and y is None and not named:
+        named = dict.fromkeys(
+            label for label in as_labels(without_placeholders(label_values(weak), [])) if label is not None
+        )
+    labelling, worth = read_labelling(asked, X, y, unlabeled, patterns, list(named), other), None
+    if sample_weight is not None:
+        labelling, worth = weighted(labelling, X, sample_weight)
+        worth = worth if len(set(worth.values())) > 1 else None
+    weak = None if weak is None else weak_numbers(labelling, unlabeled, weak)
     examples, fields = labelling.examples, labelling.fields
     spoken = replace(examples, classes=[names.get(label, label) for label in examples.classes])
     given, pair = [named.get(label) for label in examples.classes], is_pair(fields, spoken.classes, patterns)
@@ -175,18 +210,26 @@ def make_plan(asked: Any, X: Any, y: Any, unlabeled: Any, seed: int) -> Plan:
     texts = texts or [f"{label} {words or ''}" for label, words in zip(examples.classes, given)]
     code = find_language(texts) if asked.language is None else checked_language(asked.language)
     language = LANGUAGES.get(code, Language())
-    sources = choose_sources(asked, language, len(examples.classes), pair, patterns)
-    name, config = choose_effort(asked, examples, pair, sources)
+    descriptions, described = describe_classes(spoken.classes, given), dict(zip(spoken.classes, given))
+    if labelling.rest is not None:
+        place = examples.classes.index(labelling.rest)
+        descriptions[place] = replace(descriptions[place], name="", background=True)
+    sources = choose_sources(asked, language, descriptions, pair, patterns)
+    name, config = choose_effort(asked, examples, pair, sources, frozen=bool(worth or weak))
+    trains = config.ascm.model.layers != 0 or config.tuning.embedder_layers != 0 or not config.fusion.adapt
+    if (worth or weak) and (trains or asked.multilabel):
+        raise InputError(
+            "Weak labels and weights serve only a fusion with one label a row, and the effort 'fast' or 'auto'."
+        )
     if asked.student is not None and not (examples.pool and config.max_pool != 0):
         raise InputError("A student learns from a pool, and there is none: give some unlabelled texts.")
 
     several = asked.synonyms if isinstance(asked.synonyms, list | tuple) else [asked.synonyms]
     thesauri = [thesaurus(own, examples if label_names(y) else spoken, seed) for own in several or [None]]
-    descriptions, described = describe_classes(spoken.classes, given), dict(zip(spoken.classes, given))
     embedded = any(not isinstance(source, Mask) for source in sources)
     queries = class_queries(spoken, described, thesauri, pair, language, descriptions, embedded)
     decision = labelling.other, labelling.label_sets
-    task = Task(examples, fields, pair, queries, descriptions, language, *decision, patterns, thesauri)
+    task = Task(examples, fields, pair, queries, descriptions, language, *decision, patterns, thesauri, worth, weak)
     warn_if_nameless(spoken.classes, queries, "classes")
     kept_names = [str(names[label]) if label in names else None for label in task.answers] if names else None
-    return Plan(task, config, name, code, sources, isinstance(asked.sources, str), kept_names)
+    return Plan(task, config, name, code, sources, isinstance(asked.sources, str), kept_names, labelling.rest)

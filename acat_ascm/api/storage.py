@@ -32,14 +32,22 @@ from ..core.training import seeded
 from ..data.rows import Label
 from ..fewshot.model import Fused
 from ..fewshot.student import MeanClassifier
-from ..sources import Branch, CustomBranch, Source, same_sketch, sketch
-from ..sources.embedder import Embedder, EmbedderBranch, LibraryBranch
-from ..sources.mask import Mask, MaskBranch
+from acat_ascm.sources import (
+    Branch,
+    CustomBranch,
+    Source,
+    ngrams,  # noqa: F401, since a source is known by its kind once it is defined
+    same_sketch,
+    sketch,
+)
+from ..sources.embedder import EmbedderBranch, LibraryBranch
+from ..sources.entailment import EntailmentBranch
+from ..sources.mask import MaskBranch
 
 # %% ../../nbs/api/storage.ipynb #3db7de5c
 def _paths(source: Source) -> list[str]:
     "The names of the source's arguments that are paths, which a folder holds in short."
-    found = ["model"] if isinstance(source, Mask | Embedder) else []
+    found = list(source.models)
     for name, value in source.arguments.items():
         with suppress(OSError, ValueError):  # a string that no path could be
             if isinstance(value, str) and (path := Path(value)).is_absolute() and path.name and path.exists():
@@ -50,7 +58,10 @@ def _paths(source: Source) -> list[str]:
 def _branch_description(branch: Branch) -> dict[str, Any]:
     backbone = {"backbone": asdict(branch.backbone.identity)} if branch.backbone.identity else {}
     paths = {"paths": _paths(branch.source)} if isinstance(branch, CustomBranch) else {}
-    return {"kind": branch.kind, **backbone, **branch.arguments, **paths}
+    scout = (
+        {"scout": _branch_description(branch.scout)} if isinstance(branch, EntailmentBranch) and branch.scout else {}
+    )
+    return {"kind": branch.kind, **backbone, **branch.arguments, **paths, **scout}
 
 
 def describe_network(network: Network) -> dict[str, Any]:
@@ -120,7 +131,7 @@ class Opener:
 
 # %% ../../nbs/api/storage.ipynb #c336edd4
 NETWORKS = {network.kind: network for network in (ASCM, PlainClassifier, MeanClassifier, VerbalizedACat)}
-BRANCHES = {branch.kind: branch for branch in (MaskBranch, EmbedderBranch, LibraryBranch)}
+BRANCHES = {branch.kind: branch for branch in (MaskBranch, EmbedderBranch, LibraryBranch, EntailmentBranch)}
 
 
 def _known(kinds: Mapping[str, Any], name: str) -> Any:
@@ -132,6 +143,8 @@ def _known(kinds: Mapping[str, Any], name: str) -> Any:
 def _built(about: Mapping[str, Any], kinds: Mapping[str, Any], opener: Opener, alone: bool = True) -> Any:
     arguments = dict(about)
     kind, saved = _known(kinds, arguments.pop("kind")), Identity(**arguments.pop("backbone"))
+    if "scout" in arguments:
+        arguments["scout"], alone = _built(arguments["scout"], kinds, opener, alone=False), False
     return kind(opener(saved, getattr(kind, "backbone_type", Backbone), kind.headless, alone), **arguments)
 
 
@@ -172,7 +185,7 @@ def build_network(description: Mapping[str, Any], weights: bytes, opener: Opener
 # %% ../../nbs/api/storage.ipynb #f0c9316e
 def _plain_arguments(source: Source) -> dict[str, Any]:
     "As they will be once JSON has held them."
-    arguments = source.arguments | ({"model": os.fspath(source.model)} if isinstance(source, Mask | Embedder) else {})
+    arguments = source.arguments | {name: os.fspath(getattr(source, name)) for name in source.models}
     for name, value in arguments.items():
         try:
             arguments[name] = json.loads(json.dumps(value))

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(variable, limit)
     try:
         options = vars(make_parser().parse_args(argv))
-        options |= {name: dict(options[name]) for name in ("classes", "settings") if name in options}
+        options |= {name: dict(options[name]) for name in ("classes", "settings", "rename") if name in options}
         name, _ = options.pop("command"), options.pop("given", None)
         command, inputs = getattr(import_module(f"acat_ascm.cli.{name}"), name), import_module("acat_ascm.cli.inputs")
         with verbosity(options.get("verbose", True)), warnings.catch_warnings():

@@ -18,6 +18,7 @@ from acat_ascm.cli.inputs import (
     has_columns,
     labelled_table,
     load_model,
+    model_class,
     model_fields,
     model_labels,
     model_rows,
@@ -103,16 +104,18 @@ def evaluate(
     report: Path | None,
     against: Path | None,
     overwrite: bool,
+    rename: dict[str, str],
     **options: Any,
 ) -> None:
     if report:
         check_report(report, overwrite)
     check_free(report, overwrite, "--report")
+    rename = {old: model_class(folder, new, "--rename") for old, new in rename.items()}
     rows, labels = _read(folder, file, text_column, label_columns)
     if against:
         rows = _for_both(rows, model_fields(folder), model_fields(against))
     classifier, old = load_model(folder, **options), against and load_model(against, **options)
-    result = classifier.evaluate(rows, labels, report=report, against=old, overwrite=overwrite)
+    result = classifier.evaluate(rows, labels, report=report, against=old, rename=rename, overwrite=overwrite)
     if as_json:
         show(json.dumps(result))
         return

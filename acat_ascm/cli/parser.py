@@ -69,9 +69,16 @@ def _embedder(text: str) -> str | None:
 
 def _source(text: str) -> tuple[str, str]:
     kind, _, name = text.partition(":")
-    if kind.lower() not in ("mask", "embedder"):
-        raise ArgumentTypeError(f"{text!r} is not mask, embedder, mask:NAME or embedder:NAME")
+    if kind.lower() not in ("mask", "embedder", "entailment") and text.lower() != "ngrams":
+        raise ArgumentTypeError(f"{text!r} is not ngrams, or mask, embedder or entailment with or without a :NAME")
     return kind.lower(), name or "auto"
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not (old.strip() and new.strip()):
+        raise ArgumentTypeError(f"{text!r} is not OLD=NEW")
+    return old.strip(), new.strip()
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -113,6 +120,10 @@ def _training_flags(train: ArgumentParser) -> None:
     add("files", nargs="*", type=Path, metavar="FILE", help=about)
     add("--out", required=True, type=Path, metavar="DIR", help="the folder to save the model in")
     add("--unlabeled", type=Path, metavar="FILE", help="more texts for the pool. They help most when labels are few")
+    about = "a column of labels from a language model or a rule, for the rows that have none of your own"
+    add("--weak-column", metavar="NAME", help=about)
+    about = "give a class another name, or merge it into another; repeat it for several"
+    add("--rename", action="append", default=[], type=_renaming, metavar="OLD=NEW", help=about)
     about = "ascm, the default, starts from the class names; acat learns its prompt, and needs a few hundred labels"
     add("--method", default="ascm", choices=["ascm", "acat"], help=about)
     about = "how much to train: fast leaves the encoders frozen, tuned fine-tunes one, and paper is ASCM as published"
@@ -123,7 +134,9 @@ def _training_flags(train: ArgumentParser) -> None:
     add("--classes", dest="classes_file", type=Path, metavar="FILE", help=about)
     about = "the sentence encoder: a hub name, a folder, auto or none"
     add("--embedder", default=SUPPRESS, type=_embedder, metavar="NAME", help=about)
-    about = "mask or embedder, and its model; repeat it for several. It takes the place of --model and --embedder"
+    about = (
+        "mask, embedder, entailment or ngrams, and any model; repeat it for several, in place of --model and --embedder"
+    )
     add("--source", dest="sources", action="append", default=SUPPRESS, type=_source, metavar="KIND[:NAME]", help=about)
     add("--language", default=SUPPRESS, metavar="CODE", help="the texts' language, such as de, if it is found wrongly")
     add("--other", default=SUPPRESS, metavar="LABEL", help="the answer for a text that fits no class")
@@ -150,6 +163,7 @@ def _prediction_flags(predict: ArgumentParser) -> None:
     add("--top", type=_count, metavar="K", help="add the next best classes, up to the K-th, and their probabilities")
     about = "mark the rows for a person to check, so that the rest are this accurate; 0.95 takes 60 labels or more"
     add("--review", type=_accuracy, metavar="ACCURACY", help=about)
+    add("--rank", metavar="CLASS", help="sort the rows by this class's probability, which is added as score")
 
 
 def _evaluation_flags(evaluate: ArgumentParser) -> None:
@@ -157,6 +171,8 @@ def _evaluation_flags(evaluate: ArgumentParser) -> None:
     add("--report", type=Path, metavar="FILE", help="also write an HTML page, with the worst mistakes")
     add("--overwrite", action="store_true", help="replace the page")
     add("--against", type=Path, metavar="DIR2", help="an older model: say which is better, and which rows changed")
+    about = "read an older name of a class, in FILE and in the older model's answers, as this model's; may be repeated"
+    add("--rename", action="append", default=[], type=_renaming, metavar="OLD=NEW", help=about)
     add("--json", dest="as_json", action="store_true", help="print the scores as JSON, for a program to read")
 
 
@@ -169,6 +185,9 @@ def _suggestion_flags(suggest: ArgumentParser) -> None:
     about = "an Excel or CSV sheet to fill in and give to train. By default, CSV goes to standard output"
     add("--out", type=Path, metavar="FILE", help=about)
     add("--overwrite", action="store_true", help="replace the sheet")
+    add("--want", metavar="CLASS", help="hunt this class: list its likeliest rows, and say when you can stop")
+    add("--recall", type=_accuracy, metavar="SHARE", help="how much of that class must be found; by default, 0.9")
+    add("--random", action="store_true", help="draw the rows at random, as an audit for count")
 
 # %% ../../nbs/cli/parser.ipynb #8a634fea
 def _export_flags(export: ArgumentParser) -> None:
@@ -217,6 +236,7 @@ COMMANDS = {
     "evaluate": "score a model on labelled rows",
     "explain": "show why a text gets its class",
     "suggest": "list rows to label, and labels to check",
+    "count": "count each class in a file, with an interval",
     "export": "write a model that runs without acat-ascm",
     "reproduce": "make the papers' tables and figures",
 }
@@ -237,17 +257,20 @@ def make_parser() -> ArgumentParser:
     _training_flags(command("train", texts, labels, running))
     predict, evaluate = command("predict", texts, running), command("evaluate", texts, labels, running)
     explain, suggest = command("explain", running), command("suggest", texts, labels, running)
-    export = command("export", texts, running)
-    for reader in (predict, evaluate, explain, suggest, export):
+    count, export = command("count", texts, running), command("export", texts, running)
+    for reader in (predict, evaluate, explain, suggest, count, export):
         reader.add_argument("folder", type=Path, metavar="DIR", help="a saved model: a folder or a hub name")
         about = "where the saved model's sentence encoder is now, if it was a folder that has moved"
         reader.add_argument("--embedder", default=SUPPRESS, metavar="DIR", help=about)
-    for reader in (predict, evaluate, suggest):
+    for reader in (predict, evaluate, suggest, count):
         about = "a folder of encoded texts, as for train. By default, suggest takes the one that train was given"
         reader.add_argument("--cache", default=SUPPRESS if reader is suggest else None, metavar="DIR", help=about)
-    for reader in (predict, evaluate, inspect):
+    for reader in (predict, evaluate, count, inspect):
         reader.add_argument("file", type=Path, metavar="FILE", help=FORMATS)
     explain.add_argument("texts", nargs="+", metavar="TEXT", help="one for each column that the model reads")
+    count.add_argument(
+        "--audit", type=Path, metavar="FILE", help="a sheet from suggest --random, with its labels filled in"
+    )
     _prediction_flags(predict)
     _evaluation_flags(evaluate)
     _suggestion_flags(suggest)

@@ -19,7 +19,7 @@ import pyarrow
 from ..api.answers import Answers
 from ..api.folder import read_manifest
 from ..api.review import promise
-from .inputs import load_model, model_columns, model_fields, rows_of, trained_columns
+from .inputs import load_model, model_class, model_columns, model_fields, rows_of, trained_columns
 from .outputs import check_encodable, check_free, destination, is_input
 from ..core.messages import InputError, listed, progress, say
 from ..core.patterns import Row
@@ -37,10 +37,11 @@ from acat_ascm.data.writers import (
 
 # %% ../../nbs/cli/predict.ipynb #0a003ceb
 class NewColumns:
-    def __init__(self, classifier: Any, top: int | None, threshold: float | None) -> None:
+    def __init__(self, classifier: Any, top: int | None, threshold: float | None, ranked: Any = None) -> None:
         self.classes, self.multilabel, self.threshold = classifier.classes_, classifier._network.multilabel, threshold
         self.ranks = range(1 if self.multilabel else 2, min(top or 0, len(self.classes)) + 1)
         self.rows = self.to_check = 0
+        self.ranked = None if ranked is None else self.classes.tolist().index(ranked)
 
     @property
     def types(self) -> dict[str, type]:
@@ -48,7 +49,8 @@ class NewColumns:
         found: dict[str, type] = {"prediction": str if self.multilabel else label, "confidence": float}
         for rank in self.ranks:
             found |= {f"choice_{rank}": label, f"probability_{rank}": float}
-        return found | ({} if self.threshold is None else {"review": str})
+        found |= {} if self.threshold is None else {"review": str}
+        return found | ({} if self.ranked is None else {"score": float})
 
     def cells(self, probabilities: np.ndarray) -> Iterator[tuple[Any, ...]]:
         answers, order = Answers(probabilities, self.multilabel), np.argsort(-probabilities, 1, kind="stable")
@@ -62,6 +64,8 @@ class NewColumns:
             unsure = answers.confidence < self.threshold
             self.rows, self.to_check = self.rows + len(unsure), self.to_check + int(unsure.sum())
             columns.append(np.where(unsure, "yes", "no").tolist())
+        if self.ranked is not None:
+            columns.append(probabilities[:, self.ranked].tolist())
         return zip(*columns)
 
 # %% ../../nbs/cli/predict.ipynb #b121d911
@@ -102,6 +106,15 @@ def _predicted(
         say(f"Rows with no text, whose prediction is {answer}: {blank}.")
 
 # %% ../../nbs/cli/predict.ipynb #55659f43
+def _sorted(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    "All the rows, by their last column, the highest first. This holds the whole file in memory."
+    if tables := list(chunks):
+        table = pd.concat(tables, ignore_index=True)
+        scores = table.iloc[:, -1].astype(float)
+        table.iloc[:, -1] = scores.round(4)
+        yield table.loc[scores.sort_values(ascending=False, kind="stable").index]
+
+
 def predict(
     folder: Path,
     file: InputFile,
@@ -109,6 +122,7 @@ def predict(
     text_column: Sequence[str],
     top: int | None,
     review: float | None,
+    rank: str | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
@@ -117,7 +131,10 @@ def predict(
         check_output(out)
     if in_place and suffix == ".xlsx":
         raise InputError(f"Writing over {out} would lose its other sheets, formulas and formats: choose a new name.")
+    if in_place and rank:
+        raise InputError(f"--rank would put the rows of {out} in another order for good: choose a new name.")
     check_free(out, overwrite)
+    ranked = None if rank is None else model_class(folder, rank, "--rank")
     fields, found = model_fields(folder), survey(file, suffix)
     columns = model_columns(found.start, fields, text_column, remembered=trained_columns(folder)[0])
     if in_place:
@@ -129,13 +146,15 @@ def predict(
     if numbered := classifier.report_.get("label_names"):
         pairs = (f"{number} is {name}" for number, name in zip(classifier.classes_, numbered) if name)
         say(f"The model's classes are numbers: {listed(pairs)}.")
-    new = NewColumns(classifier, top, promise(classifier.report_.get("review"), review) if review else None)
+    new = NewColumns(classifier, top, promise(classifier.report_.get("review"), review) if review else None, ranked)
     added = [pyarrow.field(free_name(name, names), column_type({kind})) for name, kind in new.types.items()]
     chunks: Iterable[pd.DataFrame] = (with_columns(chunk, names) for chunk in read_chunks(file))
     chunks = progress(chunks, "Predicting", -(-found.rows // CHUNK)) if found.rows > CHUNK else chunks
     with destination(out) as output:
         predicted = _predicted(classifier, chunks, columns, fields, new)
-        if in_place or suffix == file.suffix == ".parquet":
+        if rank is not None:
+            write_chunks(output, suffix, found.fields + added, _sorted(predicted))
+        elif in_place or suffix == file.suffix == ".parquet":
             cells = (chunk.iloc[:, len(names) :].astype(object) for chunk in predicted)
             rows = (zip(chunk.index, chunk.where(chunk.notna(), None).to_numpy().tolist()) for chunk in cells)
             write_extended(output, file, found, added, chain.from_iterable(rows))

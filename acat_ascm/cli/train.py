@@ -7,7 +7,9 @@ __all__ = ['train']
 
 # %% ../../nbs/cli/train.ipynb #f75e9364
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from .training_set import TrainingSet, read_training_set
 from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.class_table import read_classes
+from ..data.copies import text_key
 from ..data.labels import spelt
 from ..data.readers import InputFile
 from ..data.rows import ChosenRows
@@ -59,6 +62,36 @@ def _check_listed(found: TrainingSet, known: Sequence[str], table: InputFile) ->
         )
 
 # %% ../../nbs/cli/train.ipynb #84a88938
+def _renamed(
+    found: TrainingSet, classes: dict[str, str | None], rename: Mapping[str, str]
+) -> tuple[TrainingSet, dict[str, str | None]]:
+    "A class that is merged into another gives up its description, and one that only changes its name keeps it."
+    lists = [labels if isinstance(labels, list) else [labels] for labels in found.labels]
+    used = {*classes, *(label for labels in lists for label in labels if label is not None)}
+    if unknown := [old for old in rename if old not in used | set(map(spelt, found.weak.values()))]:
+        raise InputError(f"--rename names {listed(unknown)}, and the labels are {listed(sorted(used))}.")
+
+    def renamed(label: Any) -> Any:
+        return list(dict.fromkeys(map(renamed, label))) if isinstance(label, list) else rename.get(label, label)
+
+    targets = Counter(map(renamed, used))
+    kept = {label: words for label, words in classes.items() if label not in rename}
+    moved = {new: classes[old] if targets[new] == 1 else None for old, new in rename.items() if old in classes}
+    weak = {key: rename.get(spelt(cell), cell) for key, cell in found.weak.items()}
+    names = {label: name for label, name in found.names.items() if label not in rename}
+    return replace(found, labels=list(map(renamed, found.labels)), names=names, weak=weak), _described(moved, kept)
+
+
+def _fit(classifier: Any, rows: ChosenRows | None, labels: list[Any] | None, found: TrainingSet) -> None:
+    if not found.weak:
+        classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
+        return
+    pool = ChosenRows([row for row, label in zip(found.rows, found.labels) if label is None] + found.pool)
+    trusted = any(label is not None for label in found.labels)
+    weak = [None if (cell := found.weak.get(text_key(row))) is None else spelt(cell) for row in pool]
+    classifier.fit(rows if trusted else None, labels if trusted else None, pool, weak=weak)
+
+
 def train(
     files: Sequence[InputFile],
     out: Path,
@@ -70,6 +103,8 @@ def train(
     classes_file: InputFile | None,
     patterns: Sequence[str],
     overwrite: bool,
+    weak_column: str | None,
+    rename: dict[str, str],
     **arguments: Any,  # for the estimator
 ) -> None:
     check_destination(out, overwrite)
@@ -78,6 +113,8 @@ def train(
     classes = _described(read_classes(classes_file) if classes_file else {}, classes)
     if method == "acat":
         _check_acat(files, unlabeled, patterns, arguments)
+        if weak_column:
+            raise InputError("--weak-column is for --method ascm only.")
     if not (files or classes):
         raise InputError(
             "There is nothing to learn from: give a file with labels, or name the classes with --class or --classes."
@@ -90,7 +127,12 @@ def train(
     if "other" in arguments:
         arguments["other"] = spelt(arguments["other"])
         known.append(arguments["other"])
-    found = read_training_set(files, unlabeled, fields, text_column, label_columns, known, several)
+    found = read_training_set(
+        files, unlabeled, fields, text_column, label_columns, [*known, *rename], several, weak_column
+    )
+    if rename:
+        found, classes = _renamed(found, classes, rename)
+        known += rename.values()
     if classes_file:
         _check_listed(found, known, classes_file)
     rows, labels = (ChosenRows(found.rows), found.labels) if files else (None, None)
@@ -106,9 +148,12 @@ def train(
             if "sources" in options:
                 from acat_ascm import sources  # which imports PyTorch
 
-                options["sources"] = [getattr(sources, kind.capitalize())(name) for kind, name in options["sources"]]
+                options["sources"] = [
+                    sources.NGrams() if kind == "ngrams" else getattr(sources, kind.capitalize())(name)
+                    for kind, name in options["sources"]
+                ]
             classifier = acat_ascm.ASCMClassifier(classes=classes or None, patterns=patterns or None, **options)
-            classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
+            _fit(classifier, rows, labels, found)
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
         classifier.report_["columns"] = found.columns

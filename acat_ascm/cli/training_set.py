@@ -15,9 +15,10 @@ from typing import Any
 
 import pandas as pd
 
-from .inputs import has_columns, labelled_table, model_columns, model_rows, rows_of
+from .inputs import has_columns, labelled_table, model_columns, model_rows, rows_of, without_weak
 from ..core.messages import InputError, listed, say
 from ..core.patterns import Row
+from ..data.copies import text_key
 from ..data.files import find_column, text_columns
 from ..data.label_sets import file_label_lists, file_labels
 from ..data.labels import folded
@@ -36,6 +37,7 @@ class TrainingSet:
     pool: list[Row]
     names: dict[str, str]  # of numbered classes, as `datasets` keeps them
     columns: dict[str, Any]  # for `report_`: the column that supplied each field, and the label columns
+    weak: dict[tuple[str, ...], Any]  # the cell of the weak column, by a text's key
 
     @property
     def descriptions(self) -> dict[str, str]:
@@ -52,6 +54,7 @@ class _Part:
     names: dict[str, str]
     texts: dict[str, str]  # each field's column
     labels: list[str]  # their columns
+    weak: list[Any] | None = None
 
 # %% ../../nbs/cli/training_set.ipynb #698b9a4e
 def _text_fields(table: pd.DataFrame, fields: Sequence[str], names: Sequence[str], label: str | None) -> dict[str, str]:
@@ -73,14 +76,17 @@ def _read_part(
     labels: Sequence[str],
     classes: Collection[str],
     first: _Part | None,
+    weak: str | None,
 ) -> _Part:
     if first:
         fields, names = list(first.texts), list(first.texts.values())
-    table, found = labelled_table(file, () if first else labels, names or fields, first.labels if first else ())
+    table, found = labelled_table(file, () if first else labels, names or fields, first.labels if first else (), weak)
+    if any(table.attrs.get("audit", ())):
+        raise InputError("This sheet is an audit, which counts only if the model has not learnt it: give it to count.")
     if labels and (found or "").casefold() not in (", ".join(labels).casefold(), "label"):
         for label in labels:  # a later file's `category` may be about something else
             find_column(table, label, "--label-column")
-    if not (found or classes):
+    if not (found or classes or "weak" in table.attrs):
         find_column(table, "label", "--label-column")
     if found and not (labels or first):
         _check_no_siblings(table, found)
@@ -90,12 +96,14 @@ def _read_part(
         texts = _text_fields(table, fields, names, found)
     rows = rows_of(table, list(texts.values()), list(texts))
     if not found:
-        return _Part(rows, [None] * len(rows), {}, texts, [])
+        return _Part(rows, [None] * len(rows), {}, texts, [], table.attrs.get("weak"))
     cells = label_cells(table, found, classes)
     if table.attrs.get("sheet"):
         filled = [place for place, cell in enumerate(cells) if not is_missing(cell)]
         rows, cells = [rows[place] for place in filled], [cells[place] for place in filled]
-    return _Part(rows, cells, class_names(table, found), texts, table.attrs.get("joined", [found]))
+    return _Part(
+        rows, cells, class_names(table, found), texts, table.attrs.get("joined", [found]), table.attrs.get("weak")
+    )
 
 
 @contextmanager
@@ -138,23 +146,31 @@ def read_training_set(
     label_columns: Sequence[str],
     classes: Collection[str],
     multilabel: bool = False,
+    weak_column: str | None = None,
 ) -> TrainingSet:
     "Read the labelled `files` and the pool. `classes` are those that the user named."
     parts: list[_Part] = []
     for file in files:
         try:
             with _naming(file):
-                parts.append(_read_part(file, fields, text_column, label_columns, classes, next(iter(parts), None)))
+                parts.append(
+                    _read_part(file, fields, text_column, label_columns, classes, next(iter(parts), None), weak_column)
+                )
         except NoRowsError:
             if not parts:
                 raise
             say(f"{file.path} has no rows, so it changes nothing.")
     texts, pool = parts[0].texts if parts else {}, []
+    weakly = [(part.rows, part.weak) for part in parts if part.weak is not None]
     if unlabeled:
         with _naming(unlabeled):
-            table = read_table(unlabeled)
+            table = without_weak(read_table(unlabeled), weak_column)
             texts = texts or _text_fields(table, fields, text_column, None)
             pool = _pool_rows(table, unlabeled, texts)
+            weakly += [(pool, table.attrs["weak"])] if "weak" in table.attrs else []
+    if weak_column and not weakly:
+        raise InputError(f"No file has the column {weak_column!r}, which --weak-column names.")
+    weak = {text_key(row): cell for rows, cells in weakly for row, cell in zip(rows, cells) if not is_missing(cell)}
     cells = [cell for part in parts for cell in part.cells]
     labels: list[Any] = [*(file_label_lists if multilabel else file_labels)(cells, known=classes)]
     used = [label for own in labels for label in own or ()] if multilabel else labels
@@ -163,4 +179,4 @@ def read_training_set(
     rows, pool = without_labelled(merged, pool)
     label = parts[0].labels if parts else []
     columns = {"text": texts, "label": label if label[1:] else next(iter(label), None)}
-    return TrainingSet([row for row, _ in rows], [own for _, own in rows], pool, names, columns)
+    return TrainingSet([row for row, _ in rows], [own for _, own in rows], pool, names, columns, weak)

@@ -12,6 +12,7 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ from .host import undisturbed
 from .int8 import SAMPLE, quantised
 from .messages import InputError, listed
 from .patterns import Pattern, parse_pattern
-from .pretrained import Identity, Pretrained, load_pretrained
+from .pretrained import PINNED, Identity, Pretrained, load_pretrained, resolve
 from .prompts import Template, Truncation
 
 # %% ../../nbs/core/backbone.ipynb #b7ec1df8
@@ -53,6 +54,9 @@ def _converted(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
     return layers
 
 # %% ../../nbs/core/backbone.ipynb #af9e3761
+_IN_USE: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+
+
 class Frozen:
     "A pretrained model whose outputs can be remembered."
 
@@ -62,6 +66,15 @@ class Frozen:
 
     def __init__(self, compute: Compute | None = None) -> None:
         self.compute = compute or choose_compute()
+
+    def load(self, load: Callable[..., Any], name: str | Path, revision: str | None, *more: Any) -> Any:
+        "`load` of a model. A pinned one can't change, so it is shared with any classifier that still holds it."
+        found, revision = resolve(name, revision)
+        if revision is None or revision != PINNED.get(found):
+            return load(name, revision, *more)
+        key = load, found, self.compute.device, *more
+        _IN_USE[key] = model = _IN_USE.get(key) or load(found, revision, *more)
+        return model
 
     @contextmanager
     def caching(self, folder: str | Path | None = None) -> Iterator[None]:
@@ -88,7 +101,9 @@ class Backbone(Frozen):
         headless: bool = False,
     ) -> None:
         super().__init__(compute)
-        self.pretrained = model if isinstance(model, Pretrained) else load_pretrained(model, revision, headless)
+        self.pretrained = (
+            model if isinstance(model, Pretrained) else self.load(load_pretrained, model, revision, headless)
+        )
         self.identity, self.parts = self.pretrained.identity, self.pretrained.parts
         self.tokenizer = self.pretrained.tokenizer
         self.width, self.depth = self.parts.decoder.in_features, len(self.parts.layers)
@@ -115,10 +130,15 @@ class Backbone(Frozen):
         return self.template(parse_pattern("{mask} {text}"), 128)([{"text": SAMPLE}])
 
     def template(
-        self, pattern: Pattern, max_length: int, truncation: Truncation = "longest", spaced: bool = True
+        self,
+        pattern: Pattern,
+        max_length: int,
+        truncation: Truncation = "longest",
+        spaced: bool = True,
+        windows: int = 1,
     ) -> Template:
         "`pattern` for this tokenizer, within the length that this model can read."
-        return Template(pattern, self.tokenizer, min(max_length, self.parts.max_length), truncation, spaced)
+        return Template(pattern, self.tokenizer, min(max_length, self.parts.max_length), truncation, spaced, windows)
 
     def states(self, prompts: Prompts, depth: int, place: Place | None = None, summary: bool = False) -> Tensor:
         "Packed hidden states after `depth` layers: of every token, or of those at `place`."

@@ -26,9 +26,14 @@ class Prompt:
     masks: tuple[int, ...]  # where the gaps are
     words: tuple[int, ...]  # where the pattern's own tokens are
     cut: bool = False  # whether any text was left out
+    later: tuple["Prompt", ...] = ()  # the other windows of a long row, of which this is the first
+
+    @property
+    def windows(self) -> tuple["Prompt", ...]:
+        return (replace(self, later=()), *self.later) if self.later else (self,)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.ids) + sum(map(len, self.later))
 
 # %% ../../nbs/core/prompts.ipynb #d1d20eca
 Truncation = Literal["longest", "last", "middle"]
@@ -118,9 +123,10 @@ class Template:
         max_length: int,
         truncation: Truncation = "longest",
         spaced: bool = True,  # whether a space comes first, as it does in running text
+        windows: int = 1,  # the most that a long row is read in
     ) -> None:
         pattern = replace(pattern, pieces=(replace(pattern.pieces[0], spaced=spaced), *pattern.pieces[1:]))
-        self.pattern, self.max_length, self.truncation = pattern, max_length, truncation
+        self.pattern, self.max_length, self.truncation, self.windows = pattern, max_length, truncation, windows
         self.tokenize, self.mask_id = PlainTokenizer(tokenizer), tokenizer.mask_token_id
         self.frame = _frame(tokenizer, pattern.pieces[-1].segment + 1)
         self.fields = [piece for piece in pattern.pieces if piece.kind == "field"]
@@ -128,23 +134,36 @@ class Template:
         self.word_ids = [token for piece in pattern.pieces for token in self.words.get(piece, [])]
 
     def __call__(self, rows: Sequence[Row], n_masks: Sequence[int] | None = None) -> list[Prompt]:
-        columns = [self._column([row[field.text] for row in rows], field.spaced) for field in self.fields]
-        return [self._prompt(texts, n) for texts, n in zip(zip(*columns), n_masks or [1] * len(rows))]
+        columns = [self.column([row[field.text] for row in rows], field.spaced) for field in self.fields]
+        return [self.fill(texts, n) for texts, n in zip(zip(*columns), n_masks or [1] * len(rows))]
 
-    def _column(self, texts: Sequence[str], spaced: bool) -> list[list[int]]:
-        limit = 2 * CHARACTERS_PER_TOKEN * self.max_length
+    def column(self, texts: Sequence[str], spaced: bool) -> list[list[int]]:
+        "Each text's tokens, or as many from its two ends as could be read."
+        limit = 2 * CHARACTERS_PER_TOKEN * (most := self.windows * self.max_length)
         short = iter(self.tokenize([text for text in texts if len(text) <= limit], spaced))
-        return [
-            next(short) if len(text) <= limit else self.tokenize.ends(text, self.max_length, spaced) for text in texts
-        ]
+        return [next(short) if len(text) <= limit else self.tokenize.ends(text, most, spaced) for text in texts]
 
-    def _prompt(self, texts: Sequence[list[int]], n_masks: int) -> Prompt:
+    def fill(self, texts: Sequence[list[int]], n_masks: int = 1) -> Prompt:
+        "One row's prompt, from its fields' tokens."
         gaps = sum(piece.kind == "mask" for piece in self.pattern.pieces)
         room = self.max_length - len(self.word_ids) - sum(map(len, self.frame)) - gaps * n_masks
         if room < len(texts):
             raise InputError(
                 f"The pattern {self.pattern.source!r} leaves no room for text in {self.max_length} tokens."
             )
+        lengths = [len(text) for text in texts]
+        if self.windows == 1 or sum(lengths) <= room:
+            return self._prompt(texts, n_masks, room)
+        long = lengths.index(max(lengths))
+        size = max(room - sum(lengths) + lengths[long], room // 2)
+        kept = trim(texts[long], min(lengths[long], self.windows * size), self.truncation)
+        count = -(-len(kept) // size)
+        parts = (kept[len(kept) * number // count : len(kept) * (number + 1) // count] for number in range(count))
+        prompts = [self._prompt([*texts[:long], part, *texts[long + 1 :]], n_masks, room) for part in parts]
+        cut = len(kept) < lengths[long] or any(prompt.cut for prompt in prompts)
+        return replace(prompts[0], cut=cut, later=tuple(prompts[1:]))
+
+    def _prompt(self, texts: Sequence[list[int]], n_masks: int, room: int) -> Prompt:
         lengths = [len(text) for text in texts]
         kept = shorten(lengths, [field.segment for field in self.fields], room, self.truncation)
         shortened = (trim(text, length, self.truncation) for text, length in zip(texts, kept))

@@ -18,7 +18,7 @@ def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([suggestions[["row", "reason"]], texts, to_fill, advice], axis=1)
 
 # %% ../../nbs/data/sheet.ipynb #fc5ea258
-REASONS = ("check its label", "label it")
+REASONS = ("check its label", "label it", "audit")
 
 
 def is_sheet(table: pd.DataFrame) -> bool:
@@ -35,4 +35,5 @@ def without_helpers(table: pd.DataFrame) -> pd.DataFrame:
     after = names.isin(["given label", "prediction", "confidence"]) & ~names.duplicated(keep="last")
     kept = table.loc[:, ~(before | after).to_numpy()]
     kept.attrs["sheet"] = True
+    kept.attrs["audit"] = [folded(reason) == "audit" for reason in table.iloc[:, names.tolist().index("reason")]]
     return kept

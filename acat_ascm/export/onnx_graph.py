@@ -10,7 +10,7 @@ import ast
 import inspect
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,9 @@ from ..core.device import Compute
 from ..core.messages import InputError
 from . import runtime
 from .onnx_int8 import in_int8
-from .runtime import GAP, PADDING, WORD, as_array, input_name
+from .runtime import GAP, LATER, PADDING, WORD, as_array, input_name
 from ..fewshot.model import Fused
+from ..sources.entailment import Entailer, EntailmentBranch
 
 # %% ../../nbs/export/onnx_graph.ipynb #a043ffc7
 class GridLayout(Layout):
@@ -54,6 +55,15 @@ class Grid(Batch):
         self.positions = (self.layout.real.long().cumsum(1) - 1).flatten()
         self.counts = {WORD: len(template.word_ids), GAP: sum(own.kind == "mask" for own in template.pattern.pieces)}
 
+    @property
+    def starts(self) -> Tensor:
+        "`[lines]`: true for the first window of each prompt."
+        return self.roles[:, 0] != LATER
+
+    def window_means(self, features: Tensor, n_prompts: int) -> Tensor:
+        owned = (self.starts.long().cumsum(0) - 1 == torch.arange(n_prompts, device=self.device)[:, None]).float()
+        return owned @ features / owned.sum(1, keepdim=True)
+
     def _columns(self, role: int) -> Tensor:
         "`[prompts, count]`: where the tokens with `role` are. The n-th stands after all that have seen fewer than n."
         seen, numbers = (self.roles == role).long().cumsum(1), torch.arange(self.counts[role], device=self.device)
@@ -71,8 +81,10 @@ class Grid(Batch):
 # %% ../../nbs/export/onnx_graph.ipynb #3d86f22e
 def readers(network: Network) -> list[Any]:
     found: list[Any] = list(network.branches) if isinstance(network, Fused) else [network]
+    found += [reader.scout for reader in found if getattr(reader, "scout", None)]
     for reader in found:
-        if not (isinstance(reader.backbone, Backbone) and reader.backbone.parts.packed):
+        packed = isinstance(reader.backbone, Backbone) and reader.backbone.parts.packed
+        if not (packed or isinstance(reader, EntailmentBranch)):
             name = reader.backbone.identity.name if reader.backbone.identity else reader.kind
             raise InputError(
                 f"The source {name!r} is not on our own pass, so it has no ONNX graph: use the transformers format."
@@ -89,24 +101,43 @@ class Constant(nn.Module):
         return self.value
 
 
+def _features(branch: Any, grids: Mapping[Any, Grid], n_rows: int) -> Tensor:
+    if not isinstance(branch, EntailmentBranch):
+        return branch.finish(grids[branch].window_means(branch.read_windows(grids[branch]), n_rows))
+    outputs = grids[branch].window_means(branch.backbone.run(grids[branch]), n_rows * len(branch.posed))
+    outputs = outputs.reshape(n_rows, len(branch.posed), outputs.shape[1])
+    everything = torch.ones_like(outputs[..., 0], dtype=torch.bool)
+    return branch.finish(
+        outputs, branch.shortlisted(_features(branch.scout, grids, n_rows)) if branch.scout else everything
+    )
+
+
 class Graph(nn.Module):
     "From each reader's tokens to the probabilities of the classes."
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        fp32 = Compute(network.compute.device, "fp32")
-        exact = {id(own.backbone): Backbone(own.backbone.pretrained, fp32) for own in readers(network)}
-        self.frozen = nn.ModuleList(backbone.parts.modules() for backbone in exact.values())
+        fp32, backbones = Compute(network.compute.device, "fp32"), [reader.backbone for reader in readers(network)]
+        exact = {id(backbone): type(backbone)(backbone.pretrained, fp32) for backbone in backbones}
+        self.frozen = nn.ModuleList(
+            backbone.model if isinstance(backbone, Entailer) else backbone.parts.modules()
+            for backbone in exact.values()
+        )
         self.network = deepcopy(network, exact)  # a copy that stands on those backbones
         if isinstance(network, ACat):
             self.network.register_module("prompt_encoder", Constant(network.prompt_encoder()))
 
     def forward(self, tokens: Sequence[Tensor]) -> Tensor:
-        grids = [Grid(own, reader.template) for own, reader in zip(tokens, readers(self.network))]
         network = self.network
-        return network.probabilities(
-            network.decide(network.features(grids)) if isinstance(network, Fused) else network(*grids)
+        grids = {reader: Grid(part, reader.template) for part, reader in zip(tokens, readers(network))}
+        if not isinstance(network, Fused):
+            return network.probabilities(network(*grids.values()))
+        first = network.branches[0]
+        n_rows = grids[first].starts.nonzero().shape[0] // (
+            len(first.posed) if isinstance(first, EntailmentBranch) else 1
         )
+        torch._check(n_rows > 0)
+        return network.probabilities(network.decide([_features(branch, grids, n_rows) for branch in network.branches]))
 
 # %% ../../nbs/export/onnx_graph.ipynb #ddec9fa5
 def script() -> str:
@@ -122,16 +153,25 @@ def script() -> str:
 # %% ../../nbs/export/onnx_graph.ipynb #08efa823
 def _write_reader(reader: Any, folder: Path) -> dict[str, Any]:
     reader.backbone.tokenizer.save_pretrained(folder)
-    template = reader.template
+    template, arguments = reader.template, reader.arguments
     reading = {"pattern": template.pattern.source, "max_length": template.max_length, "truncation": template.truncation}
-    return reading | {"flowing": reader.arguments.get("flowing", False), "spaced": reader.arguments.get("spaced", True)}
+    reading |= {"flowing": arguments.get("flowing", False), "spaced": template.pattern.pieces[0].spaced}
+    if isinstance(reader, EntailmentBranch):
+        reading |= {"columns": arguments["columns"], "hypotheses": list(filter(None, arguments["hypotheses"]))}
+    return reading | {"windows": template.windows}
+
+
+def _example(reader: Any) -> Tensor:
+    "An input with three rows, for the exporter to follow."
+    template, repeats = reader.template, len(reader.posed) if isinstance(reader, EntailmentBranch) else 1
+    rows = [dict.fromkeys(template.pattern.fields, text) for text in ("a", "a b", "a b c d") for _ in range(repeats)]
+    return torch.from_numpy(as_array(template(rows))).to(reader.backbone.compute.device)
 
 
 def write_onnx(network: Network, folder: Path, precision: str) -> dict[str, Any]:
     "Write the graph, the tokenizers and the script, and return what the script needs to know."
     parts, free = readers(network), torch.export.Dim.DYNAMIC
-    rows = [dict.fromkeys(network.pattern.fields, text) for text in ("a", "a b", "a b c d")]
-    tokens = [torch.from_numpy(as_array(own.prompts(rows))).to(network.compute.device) for own in parts]
+    tokens = list(map(_example, parts))
     names, graph = [input_name(number) for number in range(len(parts))], Graph(network)
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel("ERROR")  # it misses torchvision
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about PyTorch's own code

@@ -18,13 +18,14 @@ from torch import Tensor, nn
 
 from ..core.backbone import Frozen
 from ..core.classifier import Network
-from ..core.encoder import Encoder
+from ..core.encoder import Encoder, infer
 from ..core.patterns import Row, parse_pattern
 from ..core.prompts import Prompt
-from .config import PRIORS
+from .config import PRIORS, Priors
 from .other import Gate
 from .pool import negative_log_likelihood
-from ..sources import Branch, Text
+from .triage import Triage, margins
+from ..sources import Branch
 from ..sources.mask import MaskBranch
 
 # %% ../../nbs/fewshot/model.ipynb #829ada21
@@ -49,20 +50,25 @@ class RatingScale(nn.Module):
 
 # %% ../../nbs/fewshot/model.ipynb #9ade66c3
 def fit_scale(
-    order: Sequence[int], held_out: np.ndarray, labels: np.ndarray, pool: np.ndarray, priors: np.ndarray
+    order: Sequence[int],
+    held_out: np.ndarray,
+    labels: np.ndarray,
+    pool: np.ndarray,
+    priors: np.ndarray,
+    prior: Priors = PRIORS,
 ) -> RatingScale:
     "A scale for classes with the ranks `order`, from the labelled rows' `held_out` logits and the `pool`'s."
     scale, ranks = RatingScale(order), np.array(order)
     places, n = softmax(held_out, 1) @ ranks, len(ranks)
     below = priors[ranks.argsort()].cumsum()[:-1]
-    expected = np.r_[np.quantile(softmax(pool, 1) @ ranks, below), np.log(PRIORS.steepness)]
+    expected = np.r_[np.quantile(softmax(pool, 1) @ ranks, below), np.log(prior.steepness)]
 
     def lines(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steepness = np.exp(values[-1])
         return steepness * ranks, -steepness * np.r_[0, values[:-1].cumsum()][ranks]
 
     def cost(values: np.ndarray) -> float:
-        (slopes, offsets), spreads = lines(values), np.r_[[PRIORS.cut_spread] * (n - 1), PRIORS.steepness_spread]
+        (slopes, offsets), spreads = lines(values), np.r_[[prior.cut_spread] * (n - 1), prior.temperature_spread]
         return (
             negative_log_likelihood(places[:, None] * slopes + offsets, labels)
             + 0.5 * (((values - expected) / spreads) ** 2).sum()
@@ -77,7 +83,7 @@ def fit_scale(
 class Bundle:
     "One row's prompt for each branch."
 
-    each: tuple[Prompt | Text, ...]
+    each: tuple[Any, ...]
 
     def __len__(self) -> int:
         return max(map(len, self.each))
@@ -99,24 +105,26 @@ class Fused(Network):
         scale: RatingScale | None = None,
         multilabel: bool = False,
         gate: Gate | None = None,
+        triage: Triage | None = None,
     ) -> None:
         super().__init__()
-        self.sources, self.scale, self.gate = nn.ModuleList(branches), scale, gate
+        self.sources, self.scale, self.gate, self.triage = nn.ModuleList(branches), scale, gate, triage
         self.pattern, self.compute = parse_pattern(pattern, masks=None), branches[0].backbone.compute
         self.max_length = min((branch.max_length for branch in branches if branch.max_length), default=256)
         self.arguments = {"pattern": pattern, "ranks": scale and scale.ranks.long().tolist(), "multilabel": multilabel}
-        self.arguments |= {"gate": gate and gate.arguments}
+        self.arguments |= {"gate": gate and gate.arguments, "triage": triage and triage.arguments}
         self.to(self.compute.device).eval()
 
     @classmethod
     def from_arguments(cls, branches: Sequence[Branch], arguments: Mapping[str, Any]) -> "Fused":
         "The model that had these `arguments`, with its decision still to be loaded."
-        ranks, about, gate = arguments["ranks"], arguments.get("gate"), None
-        if about:
-            gate = Gate(branches[about["source"]].width, len(branches[0].offset), **about)
-        return cls(
-            branches, arguments["pattern"], ranks and RatingScale(ranks), arguments.get("multilabel", False), gate
-        )
+        ranks, n_classes, gate, triage = arguments["ranks"], len(branches[0].offset), None, None
+        if about := arguments.get("gate"):
+            gate = Gate(branches[about["source"]].width, n_classes, **about)
+        if about := arguments.get("triage"):
+            triage = Triage(sum(branches[number].width for number in about["cheap"]), n_classes, **about)
+        scale, multilabel = ranks and RatingScale(ranks), arguments.get("multilabel", False)
+        return cls(branches, arguments["pattern"], scale, multilabel, gate, triage)
 
     @property
     def branches(self) -> list[Branch]:
@@ -124,7 +132,7 @@ class Fused(Network):
 
     @property
     def backbones(self) -> list[Frozen]:
-        return [branch.backbone for branch in self.branches]
+        return [backbone for branch in self.branches for backbone in branch.backbones]
 
     def masked_lm(self, prompts: Sequence[Bundle]) -> tuple[Encoder, Sequence[Prompt]] | None:
         pairs = zip(self.branches, self.apart(prompts))
@@ -140,10 +148,21 @@ class Fused(Network):
     def features(self, per_branch: Sequence[Any]) -> list[Tensor]:
         return [branch.read(prompts).to(branch.centre) for branch, prompts in zip(self.branches, per_branch)]
 
+    def rated(self, summed: Tensor) -> Tensor:
+        return self.scale(summed) if self.scale else summed
+
+    def _summed(self, features: Sequence[Tensor], guess: bool = False) -> Tensor:
+        parts = [branch.logits(part) for branch, part in zip(self.branches, features)]
+        if guess and self.triage:
+            parts[self.triage.source] = self.triage(features)
+        return self.rated(torch.stack(parts).sum(0))
+
     def decide(self, features: Sequence[Tensor]) -> Tensor:
         "Logits, from each branch's features."
-        logits = torch.stack([branch.logits(part) for branch, part in zip(self.branches, features)]).sum(0)
-        logits = self.scale(logits) if self.scale else logits
+        logits = self._summed(features)
+        if self.triage:
+            guessed = self._summed(features, guess=True)
+            logits = torch.where((margins(guessed, self.multilabel) > self.triage.threshold)[:, None], guessed, logits)
         return self.gate(logits, features[self.gate.source]) if self.gate else logits
 
     def read(self, prompts: Sequence[Bundle]) -> Tensor:
@@ -152,5 +171,29 @@ class Fused(Network):
     def classify(self, states: Tensor) -> Tensor:
         return self.decide(states.split([branch.width for branch in self.branches], 1))
 
+    def needed_features(self, prompts: Sequence[Bundle]) -> list[Tensor]:
+        "`features`, but for those that the triage makes `decide` ignore."
+        if not self.triage:
+            return self.features(self.apart(prompts))
+        costly, apart = self.branches[number := self.triage.source], self.apart(prompts)
+        features = [
+            branch.centre.repeat(len(prompts), 1) if branch is costly else branch.read(part).to(branch.centre)
+            for branch, part in zip(self.branches, apart)
+        ]
+        doubted = margins(self._summed(features, guess=True), self.multilabel) <= self.triage.threshold
+        if rows := doubted.nonzero()[:, 0].tolist():
+            features[number][doubted] = costly.read([apart[number][row] for row in rows]).to(costly.centre)
+        return features
+
     def forward(self, prompts: Sequence[Bundle]) -> Tensor:
-        return self.decide(self.features(self.apart(prompts)))
+        return self.decide(self.needed_features(prompts))
+
+    def logits_and_offset(self, prompts: Sequence[Bundle], number: int) -> tuple[Tensor, np.ndarray]:
+        "`logits`, and the sum of one branch's features less its centre."
+
+        def both(indices: list[int]) -> Tensor:
+            features = self.eval().needed_features([prompts[index] for index in indices])
+            return torch.cat([features[number] - self.branches[number].centre, self.decide(features)], 1)
+
+        found, width = infer(both, prompts, self.compute, "Predicting"), self.branches[number].width
+        return found[:, width:], found[:, :width].double().sum(0).numpy()

@@ -67,7 +67,7 @@ class Tickets:
 
     def weighed(self) -> Weighed:
         "Those opinions, weighed by the labels."
-        return weigh(dict(enumerate(self.source_logits().values())), self.labels, FAST.fusion)
+        return weigh(list(self.source_logits().values()), FAST.fusion)
 
     def read(self, texts: Sequence[str]) -> list[np.ndarray]:
         "Each source's features for new `texts`."

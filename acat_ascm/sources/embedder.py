@@ -6,12 +6,13 @@
 __all__ = ['EMBEDDERS', 'Published', 'SentenceModel', 'LibraryBranch', 'EmbedderBranch', 'fast_lane', 'Embedder', 'mean_branch']
 
 # %% ../../nbs/sources/embedder.ipynb #b8e71eb0
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, pairwise, product
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -30,10 +31,10 @@ from ..core.device import Compute, choose_compute
 from ..core.host import undisturbed
 from ..core.library import freeze_below
 from ..core.messages import InputError
-from ..core.patterns import parse_pattern
+from ..core.patterns import Row, parse_pattern
 from ..core.pretrained import PINNED, PROBE, Identity, hub_commit, loading, resolve, weights_fingerprint
 from ..core.prompts import CHARACTERS_PER_TOKEN, Truncation
-from . import Block, Branch, Source, Text, TextBranch, TokenBranch
+from . import Block, Branch, Source, Text, TextBranch, TokenBranch, window_means
 from .languages import ENGLISH_EMBEDDERS
 from .task import Task
 
@@ -102,10 +103,18 @@ class LibraryBranch(TextBranch):
         layers: int | None,
         max_length: int,
         prompt: str,
+        windows: int = 1,
     ) -> None:
         blocks = [Block("sentence", len(backbone.model.encode("a", show_progress_bar=False)))]
         super().__init__(
-            blocks, n_classes, backbone, columns=columns, layers=layers, max_length=max_length, prompt=prompt
+            blocks,
+            n_classes,
+            backbone,
+            columns=columns,
+            layers=layers,
+            max_length=max_length,
+            prompt=prompt,
+            windows=windows,
         )
         self.max_length = max_length
         if (backbone.model.max_seq_length or inf) < inf:  # static embeddings have no limit to set
@@ -124,6 +133,20 @@ class LibraryBranch(TextBranch):
             return [Text(text, len(text) // 4 + 1, text != whole) for text, whole in zip(clipped, texts)]
         return [Text(text, n, n >= self.max_length) for text, n in zip(clipped, real.sum(1).tolist())]
 
+    def _in_windows(self, text: str) -> Text:
+        "A long text in the fewest even parts that each fit, or else in as many as there may be."
+        words = re.findall(r"\s*\S{1,20}", text)  # or runs of letters, in a script with no spaces
+        for count in range(2, self.arguments["windows"] + 1):
+            ends = [len(words) * number // count for number in range(count + 1)]
+            parts = self.texts(["".join(words[start:end]).strip() for start, end in pairwise(ends)])
+            if not (cut := any(part.cut for part in parts)):
+                break
+        return Text("", sum(map(len, parts)), cut, tuple(parts))
+
+    def prompts(self, rows: Sequence[Row]) -> list[Text]:
+        found, several = super().prompts(rows), self.arguments["windows"] > 1
+        return [self._in_windows(self.joined(row)) if text.cut and several else text for text, row in zip(found, rows)]
+
     def _encode(self, texts: list[str]) -> Tensor:
         model, compute, prompt = self.encoder or self.backbone.model, self.backbone.compute, self.arguments["prompt"]
         with compute.autocast():
@@ -139,7 +162,9 @@ class LibraryBranch(TextBranch):
     def read(self, prompts: Sequence[Text]) -> Tensor:
         identity, reading = self.backbone.identity, (self.max_length, self.arguments["prompt"])
         context = identity.fingerprint, identity.setup, self.backbone.compute.precision, self.width, reading
-        return self.remembered(None if self.encoder else context, prompts, self._encode)
+        windows = [prompt.windows or (prompt,) for prompt in prompts]
+        vectors = self.remembered(None if self.encoder else context, list(chain(*windows)), self._encode)
+        return normalize(window_means(vectors, list(map(len, windows))))
 
 # %% ../../nbs/sources/embedder.ipynb #d2a2ea54
 class EmbedderBranch(TokenBranch):
@@ -158,6 +183,7 @@ class EmbedderBranch(TokenBranch):
         pooling: Literal["mean", "first"] = "mean",
         prompt: str = "",  # as the start of a pattern
         spaced: bool = True,
+        windows: int = 1,
     ) -> None:
         reading = {"pattern": pattern, "layers": layers, "max_length": max_length, "truncation": truncation}
         super().__init__(
@@ -168,12 +194,16 @@ class EmbedderBranch(TokenBranch):
             pooling=pooling,
             prompt=prompt,
             spaced=spaced,
+            windows=windows,
         )
         self.to(backbone.compute.device)
 
-    def read(self, prompts: Prompts) -> Tensor:
+    def read_windows(self, windows: Prompts) -> Tensor:
         by_mean = self.arguments["pooling"] == "mean"
-        return normalize(self.encoder.mean_states(prompts) if by_mean else self.encoder(prompts, "first"))
+        return normalize(self.encoder.mean_states(windows) if by_mean else self.encoder(windows, "first"))
+
+    def finish(self, means: Tensor) -> Tensor:
+        return normalize(means)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         pattern = parse_pattern(self.arguments["prompt"] + "{text}", 0)
@@ -211,7 +241,7 @@ class Embedder(Source):
         What to put before each text, such as `"query: "` for E5. `None` is the model's default prompt, if it has one.
     """
 
-    kind = "embedder"
+    kind, models = "embedder", ("model",)
     model: str | Path = "auto"
     prompt: str | None = None
 
@@ -228,11 +258,11 @@ class Embedder(Source):
         "`[texts, width]`, as sentence-transformers gives them."
         return self._library.model.encode(list(texts), prompt=self.prompt, show_progress_bar=False)
 
-    def branch(self, task: Task, settings: ModelSettings, compute: Compute) -> Branch:
+    def branch(self, task: Task, settings: ModelSettings, compute: Compute, windows: int = 1) -> Branch:
         if type(self).encode is not Embedder.encode:  # a subclass with features of its own
             return super().branch(task, settings, compute)
         if str(self.model) in PINNED and str(self.model).startswith("sentence-transformers/") and not self.prompt:
-            return mean_branch(Backbone(self.model, compute, headless=True), task, settings)
+            return mean_branch(Backbone(self.model, compute, headless=True), task, settings, windows)
         exact = SentenceModel(self.model, Compute(compute.device, "fp32"))
         model, length = exact.model, int(min(settings.max_length, exact.model.max_seq_length or inf))
         prompt = (model.prompts.get(model.default_prompt_name or "") or "") if self.prompt is None else self.prompt
@@ -241,15 +271,20 @@ class Embedder(Source):
                 "max_length": length,
                 "truncation": settings.truncation,
                 "n_classes": task.n_classes,
+                "windows": windows,
             }
             reading |= {"pattern": lane.arguments["prompt"] + task.plain_pattern}
             return EmbedderBranch(Backbone(lane.backbone.pretrained, compute), **lane.arguments | reading)
-        return LibraryBranch(SentenceModel(exact.pretrained, compute), task.columns, task.n_classes, 0, length, prompt)
+        return LibraryBranch(
+            SentenceModel(exact.pretrained, compute), task.columns, task.n_classes, 0, length, prompt, windows
+        )
 
 
 EMBEDDERS = EmbedderBranch, LibraryBranch
 
 
-def mean_branch(backbone: Backbone, task: Task, settings: ModelSettings) -> EmbedderBranch:
+def mean_branch(backbone: Backbone, task: Task, settings: ModelSettings, windows: int = 1) -> EmbedderBranch:
     "A frozen branch on the mean of the `backbone`'s states."
-    return EmbedderBranch(backbone, task.plain_pattern, task.n_classes, 0, settings.max_length, settings.truncation)
+    return EmbedderBranch(
+        backbone, task.plain_pattern, task.n_classes, 0, settings.max_length, settings.truncation, windows=windows
+    )

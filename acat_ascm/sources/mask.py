@@ -40,19 +40,22 @@ class MaskBranch(TokenBranch):
         truncation: Truncation = "longest",
         flowing: bool = False,
         summary_weight: float = 0.0,
+        windows: int = 1,
     ) -> None:
         summary = Block("summary", backbone.parts.words.embedding_dim, summary_weight, standardised=True)
         reading = {"pattern": pattern, "layers": layers, "max_length": max_length, "truncation": truncation}
         blocks = [Block("mask", backbone.width, 1 - summary_weight), summary]
-        super().__init__(blocks, n_classes, backbone, **reading, flowing=flowing, summary_weight=summary_weight)
+        super().__init__(
+            blocks, n_classes, backbone, **reading, flowing=flowing, summary_weight=summary_weight, windows=windows
+        )
         self.head = Head(backbone.width, n_classes)
         self.to(backbone.compute.device)
 
     def prompts(self, rows: Sequence[Row]) -> list[Prompt]:
         return self.template([flow(row, self.template.pattern) for row in rows] if self.arguments["flowing"] else rows)
 
-    def read(self, prompts: Prompts) -> Tensor:
-        batch = as_batch(prompts, self.backbone.compute.device)
+    def read_windows(self, windows: Prompts) -> Tensor:
+        batch = as_batch(windows, self.backbone.compute.device)
         return batch.select("gaps").layout.mean(self.encoder.mask_states(batch, summary=True))
 
     @property
@@ -73,7 +76,7 @@ class Mask(Source):
         A name on the Hugging Face hub, or a folder. `"auto"` chooses by the texts' language.
     """
 
-    kind = "mask"
+    kind, models = "mask", ("model",)
     model: str | Path = "auto"
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:

@@ -10,7 +10,7 @@ __all__ = ['SENTENCE_WORDS', 'words_in', 'query_words', 'is_opinion', 'rating_ra
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -185,6 +185,7 @@ class Description:
     about: str = ""
     excluded: tuple[str, ...] = ()
     background: bool = False
+    statement: str = ""  # the description as it was given, if that is a sentence
 
 
 def describe_classes(classes: Sequence[Label], given: Sequence[str | None]) -> list[Description]:
@@ -196,7 +197,10 @@ def describe_classes(classes: Sequence[Label], given: Sequence[str | None]) -> l
         background = first in languages.NEGATIONS and rest in lowered
         worded = mostly and len(name) > 1 and set(re.findall(r"[^\W\d]+", name.lower())) - languages.EMPTY_WORDS
         about, excluded = split_exclusions(text or "")
-        found.append(Description(name if words or background or worded else "", about, tuple(excluded), background))
+        statement = text if (text := (text or "").strip()).endswith((".", "!", "?", "。")) or _is_sentence(text) else ""
+        catch_all = re.match(languages.CATCH_ALL, text, re.IGNORECASE)
+        name = name if words or background or worded else ""
+        found.append(Description(name, about, tuple(excluded), background or bool(catch_all), statement))
     return found
 
 # %% ../../nbs/sources/task.ipynb #7ffc47bd
@@ -223,6 +227,8 @@ class Task:
     label_sets: LabelSets | None = None  # for several labels a row; the examples then have a row for each label
     patterns: Sequence[str] = ()  # the user's
     thesauri: Sequence[Thesaurus | None] = (None,)  # None is the masked language model's vocabulary
+    worth: Mapping[tuple[str, ...], float] | None = None  # of each labelled text, by its `text_key`
+    weak: Mapping[tuple[str, ...], int] | None = None  # the number of a class, for some texts of the pool
 
     @property
     def answers(self) -> list[Label]:

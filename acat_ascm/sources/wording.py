@@ -129,11 +129,25 @@ class MaskSettings:
     POSITIVE, SHARES = ("n_patterns",), ("summary_weight",)
 
     def branch(
-        self, backbone: Backbone, pattern: str, n_classes: int, model: ModelSettings, layers: int | None = 0
+        self,
+        backbone: Backbone,
+        pattern: str,
+        n_classes: int,
+        model: ModelSettings,
+        layers: int | None = 0,
+        windows: int = 1,
     ) -> MaskBranch:
         "A branch for `pattern`, with a head that has learnt nothing."
         return MaskBranch(
-            backbone, pattern, n_classes, layers, model.max_length, model.truncation, self.flowing, self.summary_weight
+            backbone,
+            pattern,
+            n_classes,
+            layers,
+            model.max_length,
+            model.truncation,
+            self.flowing,
+            self.summary_weight,
+            windows,
         )
 
 
@@ -206,10 +220,10 @@ def choose_wording(vocabulary: Vocabulary, task: Task, settings: MaskSettings, a
 MIN_BATCHES = 12
 
 
-def mask_branches(recipe: Recipe, settings: MaskSettings, fused: bool = True) -> Iterator[MaskBranch]:
+def mask_branches(recipe: Recipe, settings: MaskSettings, fused: bool = True, windows: int = 1) -> Iterator[MaskBranch]:
     "A branch for each of the recipe's patterns in turn."
     head, model = initial_head(recipe, min_batches=MIN_BATCHES if fused else 1), recipe.settings.model
     for pattern in recipe.patterns:
-        branch = settings.branch(recipe.backbone, pattern, recipe.n_classes, model, model.layers)
+        branch = settings.branch(recipe.backbone, pattern, recipe.n_classes, model, model.layers, windows)
         branch.head = deepcopy(head)
         yield branch

@@ -1,0 +1,126 @@
+"""Fit the fusion's priors on training rows of every task, and score each task with itself left out of that fit.
+
+Each prior is tried at two thirds and at one and a half times its starting value, with the others held. It moves if the
+tasks' mean score gains enough. A task's score is the mean over its counts of labels: macro-F1 on a job's pool, and
+accuracy on any other.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score
+
+from acat_ascm.experiments.runner.records import recorded
+from acat_ascm.fewshot.config import Priors
+from acat_ascm.fewshot.fusion import SourceLogits, combine
+from benchmarks.methods import Encoded, encode_once
+from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
+
+START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 3, 3, 1.5, 0.15)
+FACTORS, LEAST_GAIN = (2 / 3, 3 / 2), 0.03  # the second is in points
+IN_OPINIONS = ("label_variance", "log_odds_scale")
+
+
+@dataclass(frozen=True)
+class Problem:
+    run: Run
+    encoded: Encoded
+    truth: np.ndarray  # of the pool
+
+    def opinions(self, prior: Priors) -> list[SourceLogits]:
+        return [SourceLogits(source, self.encoded.settings, prior) for source in self.encoded.features]
+
+    def score(self, opinions: Sequence[SourceLogits], prior: Priors) -> float:
+        features, fusion = (
+            self.encoded.features,
+            combine(opinions, self.encoded.settings, self.encoded.ranks, prior=prior),
+        )
+        said = fusion.logits(features, [source.pool for source in features]).argmax(1)
+        return 100 * (
+            f1_score(self.truth, said, average="macro") if self.run.protocol == "job" else np.mean(said == self.truth)
+        )
+
+
+def _draws(run: Run, encoded: Encoded, truth: np.ndarray, counts: Sequence[int]) -> Iterator[Problem]:
+    "Other labelled rows from among those that were read: at random on a job, and else so many of each class."
+    for seed, count in enumerate(counts):
+        order = pd.Series(truth).sample(frac=1, random_state=seed)
+        rows = (order.head(count) if run.protocol == "job" else order.groupby(order).head(count)).index.to_numpy()
+        pool = np.setdiff1d(range(len(truth)), rows)
+        features = [
+            replace(
+                source,
+                labelled=source.seen[rows],
+                labels=truth[rows],
+                pool=source.seen[pool],
+                stand_ins={label: source.seen for label in range(len(source.named)) if label not in truth[rows]},
+            )
+            for source in encoded.features
+        ]
+        yield Problem(replace(run, labels=count), replace(encoded, features=features), truth[pool])
+
+
+def problems(run: Run, data_dir: str, cache: str | None) -> list[Problem]:
+    encoded, few = encode_once(run, split := split_of(run, 1, data_dir), cache), usual_labels(run.task)
+    truth = np.r_[encoded.features[0].labels, split.pool_truth()[: len(encoded.features[0].pool)]]
+    counts = (
+        (0, 30, 30, 30, 100, 100, 300)
+        if run.protocol == "job"
+        else (0, few)
+        if run.task in GROUPS["intents"]
+        else (0, 3, 3, few, few, few)
+    )
+    return list(_draws(run, encoded, truth, counts))
+
+
+def task_scores(some: Sequence[Problem], priors: Sequence[Priors]) -> list[float]:
+    found = []
+    for problem in some:
+        usual = problem.opinions(START)
+        for number, prior in enumerate(priors):
+            same = all(getattr(prior, name) == getattr(START, name) for name in IN_OPINIONS)
+            found.append((number, problem.run.labels, problem.score(usual if same else problem.opinions(prior), prior)))
+    return pd.DataFrame(found).groupby([0, 1]).mean().groupby(level=0).mean()[2].round(3).tolist()
+
+
+def trials() -> dict[str, Priors]:
+    changed = {
+        f"{name} {factor:.2f}": {name: round(value * factor, 3)}
+        for name, value in asdict(START).items()
+        for factor in FACTORS
+    }
+    return {"start": START} | {name: replace(START, **change) for name, change in changed.items()}
+
+
+def chosen(scores: pd.DataFrame) -> Priors:
+    "From the `scores` of some tasks, with a column for each trial."
+    gains, tried, moves = scores.mean() - scores["start"].mean(), trials(), {}
+    for trial in gains[gains > LEAST_GAIN].sort_values().index:
+        name = trial.split()[0]
+        moves[name] = getattr(tried[trial], name)
+    return replace(START, **moves)
+
+
+RUNS = {
+    f"{task}, the job": Run(task, "auto", 300, precision="bf16", protocol="job", settings={"entailment_tokens": None})
+    for task in JOBS
+}
+RUNS |= {task: Run(task, "fast", usual_labels(task)) for task in SUITE}
+
+
+def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS) -> dict[str, Any]:
+    every, tried = {name: problems(run, data_dir, cache) for name, run in runs.items()}, trials()
+    scores = pd.DataFrame(
+        {name: task_scores(some, list(tried.values())) for name, some in every.items()}, list(tried)
+    ).T
+    final = {name: task_scores(some, [chosen(scores), chosen(scores.drop(name))]) for name, some in every.items()}
+    return {"priors": asdict(chosen(scores)), "trials": scores.to_dict("index"), "fitted, and left out": final}
+
+
+def record_priors(data_dir: str, cache: str | None, folder: str | Path, command: str) -> dict[str, Any]:
+    run = {"kind": "priors", "start": asdict(START), "factors": FACTORS, "tasks": list(RUNS)}
+    return recorded(folder, "priors", run, command, lambda: fit_priors(data_dir, cache), "bf16 on the jobs, and int8")
