@@ -123,4 +123,4 @@ def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS)
 
 def record_priors(data_dir: str, cache: str | None, folder: str | Path, command: str) -> dict[str, Any]:
     run = {"kind": "priors", "start": asdict(START), "factors": FACTORS, "tasks": list(RUNS)}
-    return recorded(folder, "priors", run, command, lambda: fit_priors(data_dir, cache), "bf16 on the jobs, and int8")
+    return recorded(folder, "priors", run, command, lambda: fit_priors(data_dir, cache), "bf16")

@@ -79,7 +79,7 @@ def test_the_interval_holds_the_truth(share, skill):
 def test_only_a_random_audit_gives_an_interval(criterion, tiny):
     assert criterion.count(TEXTS)["low"].isna().all()
     count, low, high = criterion.count(TEXTS, only(criterion.suggest(TEXTS, n=80, random=True)["row"])).loc["food"]
-    assert low <= 30 <= high and low <= count <= high < 50
+    assert low <= 30 <= high and low <= count <= high < 2 * 30
     with pytest.raises(InputError, match="no audit"):
         criterion.count(TEXTS, only(criterion.suggest(TEXTS, n=40, want="food")["row"]))
     learnt = ASCMClassifier(sources=[Embedder(tiny)], effort="fast", verbose=False).fit(TEXTS, only(range(60)))

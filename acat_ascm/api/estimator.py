@@ -11,7 +11,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -438,6 +438,12 @@ class PromptClassifier(Storable):
             raise InputError(f"{label!r} is not among the model's classes, {listed(classes)}.")
         return classes.index(found)
 
+    def _for_ranking(self) -> Self:
+        if not (isinstance(self._network, Fused) and self._network.triage):
+            return self
+        (twin := copy(self))._network = self._network.without_triage()
+        return twin
+
     def _hunt(
         self, rows: Sequence[Row], labels: Sequence[Any], n: int, want: int, order: Sequence[int], recall: float
     ) -> pd.DataFrame:
@@ -445,7 +451,7 @@ class PromptClassifier(Storable):
         advice = stopping_advice(
             rows, [None if given is None else want in given for given in labels], order, len(unread), recall
         )
-        answers = self._answers([rows[row] for row in unread])
+        answers = self._for_ranking()._answers([rows[row] for row in unread])
         best = np.argsort(-answers.probabilities[:, want], kind="stable")[:n]
         found = offered(
             [unread[row] for row in best], Answers(answers.probabilities[best], answers.multilabel), "label it"

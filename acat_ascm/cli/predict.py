@@ -143,6 +143,7 @@ def predict(
         check_encodable(read_manifest(folder)["classes"], file.path, mark_and_encoding(file)[1])
 
     classifier, names = load_model(folder, **options), list(found.start)
+    classifier = classifier if rank is None else classifier._for_ranking()
     if numbered := classifier.report_.get("label_names"):
         pairs = (f"{number} is {name}" for number, name in zip(classifier.classes_, numbered) if name)
         say(f"The model's classes are numbers: {listed(pairs)}.")

@@ -148,6 +148,10 @@ class Fused(Network):
     def features(self, per_branch: Sequence[Any]) -> list[Tensor]:
         return [branch.read(prompts).to(branch.centre) for branch, prompts in zip(self.branches, per_branch)]
 
+    def without_triage(self) -> "Fused":
+        "For a ranking, in which the order among the sure texts matters too."
+        return Fused(self.branches, self.arguments["pattern"], self.scale, self.multilabel, self.gate)
+
     def rated(self, summed: Tensor) -> Tensor:
         return self.scale(summed) if self.scale else summed
 
