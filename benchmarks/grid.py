@@ -63,6 +63,10 @@ STRAYS = {
     "CLINC150, 200 strays in the pool": Run("clinc150", "strays", 5, ONCE, protocol="strays", sizes={"in_pool": 200}),
     "CLINC150, 20 labelled strays": Run("clinc150", "strays", 5, ONCE, protocol="strays", sizes={"examples": 20}),
     "Banking77, 15 classes held out": Run("banking77", "strays", 5, protocol="strays", sizes={"held_classes": 15}),
+    "The same, with none of them in the pool": Run(
+        "banking77", "strays", 5, ONCE, protocol="strays", sizes={"held_classes": 15, "clean_pool": 1}
+    ),
+    "HWU64, 12 classes held out": Run("hwu64", "strays", 5, protocol="strays", sizes={"held_classes": 12}),
 }
 LABEL_SETS = {
     "NLU++ banking": Run("nlupp_banking", "label sets", 100, protocol="label sets", sizes={"pool": 600}),

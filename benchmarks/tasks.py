@@ -1,7 +1,7 @@
 "The benchmarks' tasks, and how each is split into labelled rows, a pool and test rows."
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,8 @@ GROUPS = {
     "other languages": ("gnad", "tweets_es", "tnews"),
 }
 SUITE = [task for tasks in GROUPS.values() for task in tasks]
-SMALL = (*GROUPS["intents"], "gnad", "tnews")  # too few rows for 64 labels a class
+INTENTS = (*GROUPS["intents"], "hwu64")
+SMALL = (*INTENTS, "gnad", "tnews")  # too few rows for 64 labels a class
 WORDS, CHARACTERS, TEST_ROWS = 110, 700, 1000
 TRAINING_ROWS = {"ag_news": 2700, "yahoo_answers": 1940, "yelp_review_full": 1940, "mnli": 1940}
 NONE = "none of these"
@@ -83,7 +84,7 @@ def texts(table: pd.DataFrame) -> pd.DataFrame:
 
 def usual_labels(task: str) -> int:
     "For each class."
-    return 5 if task in GROUPS["intents"] else 8
+    return 5 if task in INTENTS else 8
 
 
 @cache
@@ -124,7 +125,7 @@ def suite_split(run: Run, seed: int, data_dir: str | Path) -> Split:
     train = suite_table(run.task, "train", data_dir)
     reserve = train.groupby("label").tail(2 * usual_labels(run.task) if run.task in SMALL else 64)
     pool, classes = (
-        train.drop(reserve.index)[: 2000 if run.task in GROUPS["intents"] else 1000],
+        train.drop(reserve.index)[: 2000 if run.task in INTENTS else 1000],
         sorted(set(train["label"])),
     )
     if run.skew:
@@ -152,7 +153,8 @@ def stray_split(run: Run, seed: int, data_dir: str | Path) -> Split:
         held = np.random.default_rng(seed).choice(list(split.classes), count, replace=False)
         test = split.test.assign(label=split.test["label"].mask(split.test["label"].isin(held), NONE))
         classes = {name: words for name, words in split.classes.items() if name not in held}
-        return replace(split, classes=classes, labelled=split.labelled[~split.labelled["label"].isin(held)], test=test)
+        labelled, pool = (table[~table["label"].isin(held)] for table in (split.labelled, split.pool))
+        return Split(classes, labelled, pool if run.sizes.get("clean_pool") else split.pool, test)
     strays, examples = suite_table(run.task, "oos", data_dir).assign(label=NONE), run.sizes.get("examples", 0)
     used = examples + run.sizes.get("in_pool", 0)
     parts = zip((split.labelled, split.pool, split.test), (strays[:examples], strays[examples:used], strays[used:]))

@@ -117,3 +117,28 @@ def test_the_commands_rank_hunt_and_count(criterion, run, tmp_path):
         ("suggest model export.csv --random --want food", "with neither"),
     ):
         assert cause in run(command, status=2).err
+
+
+def test_a_count_after_a_hunt_needs_the_hunts_labels(criterion, run):
+    hunted = list(criterion.suggest(TEXTS, n=60, want="food")["row"])
+    drawn = list(criterion.suggest(TEXTS, only(hunted), n=80, random=True)["row"])
+    _, low, high = criterion.count(TEXTS, only(hunted + drawn)).loc["food"]
+    assert sum(TRUTH[hunted] == "food") <= low <= 30 <= high
+    with pytest.raises(InputError, match="give the other labels too"):
+        criterion.count(TEXTS, only(drawn))
+
+    criterion.save("model")
+    TABLE[["text"]].to_csv("export.csv", index=False)
+    run("suggest model export.csv --want food --count 60 --out read.csv")
+    fill("read.csv")
+    run("suggest model export.csv read.csv --random --count 80 --out audit.csv")
+    fill("audit.csv")
+    assert "the same files as suggest" in run("count model export.csv --audit audit.csv", status=2).err
+    assert run("count model export.csv read.csv --audit audit.csv").out.split()[5:7] == [str(low), str(high)]
+
+
+def test_sorting_a_sheet_does_not_stop_a_hunt(criterion, run):
+    criterion.save("model")
+    TABLE[["text"]].to_csv("export.csv", index=False)
+    pd.DataFrame({"text": TEXTS, "label": TRUTH})[:230].sort_values("label").to_csv("read.csv", index=False)
+    assert "Go on" in run("suggest model export.csv read.csv --want food").err

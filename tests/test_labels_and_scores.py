@@ -250,11 +250,11 @@ def test_the_weights_of_several_labels_are_measured_or_absent(fit, tiny):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="With no texts, the threshold is set on made-up ones, which score far higher")
 def test_several_labels_from_names_alone_give_most_texts_a_label():
     tickets = pd.read_csv(Path(__file__).parent.parent / "acat_ascm/data/tickets.csv")[:40]
     classifier = ASCMClassifier(classes=sorted(set(tickets["label"])), multilabel=True, verbose=False).fit()
-    assert classifier.predict(tickets["text"]).any(1).mean() > 0.8
+    counts = classifier.predict(tickets["text"]).sum(1)
+    assert np.mean(counts > 0) > 0.8 and counts.mean() < 2
 
 
 @pytest.mark.xfail(strict=True, reason="The fusion holds a score for every labelled row and class, several times over")

@@ -118,3 +118,20 @@ def test_it_works_in_jupyterlab(tiny, tmp_path):
             server.terminate()
     made = list(map(json.loads, (tmp_path / "labels.jsonl").read_text().splitlines()))
     assert len(made) == 10 and all(set(line["text"].split()) & set(TOPICS[line["label"]]) for line in made)
+
+
+def test_a_second_widget_and_another_task_leave_the_file_alone(label, tiny, tmp_path):
+    first, second = label(), label()
+    answer(first, 7)
+    answer(second, 1)
+    assert (
+        "Something else has changed" in second.view["note"]
+        and len((tmp_path / "labels.jsonl").read_text().splitlines()) == 7
+    )
+    assert first.classifier.cache is None
+    with pytest.raises(InputError, match="no classes here"):
+        ASCMClassifier(sources=[Embedder(tiny)], classes=["good", "bad"]).label(TEXTS, file=tmp_path / "labels.jsonl")
+    with pytest.raises(InputError, match="the labels so far"):
+        ASCMClassifier(sources=[Embedder(tiny)], verbose=False).fit(TEXTS[:30], LABELS[:30]).label(
+            TEXTS, file=tmp_path / "b.jsonl"
+        )

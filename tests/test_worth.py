@@ -42,6 +42,15 @@ def test_weak_labels_help_as_far_as_they_are_right():
     assert mostly > without + 0.04 and min(useless, wrong) > without - 0.02
 
 
+@pytest.mark.parametrize("trusted", [0, 3])
+def test_good_weak_labels_overrule_descriptions_that_mislead(trusted, new):
+    classes = {"food": "goal team match", "sport": "rain wind snow", "weather": "bread cheese soup"}
+    assert (
+        new(classes=classes).fit(TEXTS[:trusted], LABELS[:trusted], TEXTS[3:], weak=LABELS[3:]).score(TEXTS, LABELS)
+        > 0.9
+    )
+
+
 def test_the_estimate_judges_the_trusted_labels_alone(new):
     assert new().fit(TEXTS[:15], LABELS[:15], TEXTS[15:], weak=LABELS[15:]).report_["estimate"]["rows"] == 15
 
@@ -64,6 +73,8 @@ def test_a_weight_of_zero_leaves_a_row_out_and_a_heavy_class_gains(new):
         np.testing.assert_allclose(
             new().fit(TEXTS[:60], wrong, sample_weight=weights).predict_proba(TEXTS), plain, atol=1e-4
         )
+    copies = new().fit(TEXTS[:30] + TEXTS[:1] * 2, LABELS[:30] + ["sport"] * 2, sample_weight=[1] * 30 + [0, 0])
+    np.testing.assert_allclose(copies.predict_proba(TEXTS), plain, atol=1e-4)
     heavy = new().fit(TEXTS[:30], LABELS[:30], sample_weight=[10, 1, 1] * 10).predict_proba(TEXTS)
     assert (heavy[:, 0] > plain[:, 0]).all()
 
@@ -89,7 +100,9 @@ def test_a_weak_column_teaches_a_class_that_has_no_label_or_meaning(run, tiny):
     table.to_csv("rows.csv", index=False)
     said = run(f"train rows.csv --weak-column category --source embedder:{tiny} --out model").err
     assert "left out: 'unsure'" in said and load("model").report_["weak_accuracy"] > 0.7
-    assert load("model").score(TEXTS, codes) > 0.9
+    assert load("model").score(TEXTS, codes) > 0.9 and "repeat another" not in said
+    table.drop(columns="label").to_csv("weak.csv", index=False)
+    assert "are the model's guesses" in run("count model weak.csv").err
     assert (
         "No file has the column" in run("train rows.csv --weak-column llm --label-column label --out new", status=2).err
     )
@@ -102,6 +115,10 @@ def test_classes_are_merged_and_an_older_model_is_compared_under_the_new_names(r
     run(f"train rows.csv --source embedder:{tiny} --out new {merge}")
     found = json.loads(run(f"evaluate new rows.csv --against old --json {merge}").out)
     assert found["classes"] == ["food", "outdoors"] and min(found["accuracy"], found["against"]["accuracy"]) > 0.9
+    assert "outdoors" in run("count new rows.csv").out
+    assert "no label 'sprot' to rename" in run("evaluate new rows.csv --rename sprot=food", status=2).err
+    run(f"train rows.csv --source embedder:{tiny} --out odd --other weather --rename Weather=none")
+    assert load("odd").classes_.tolist() == ["food", "none", "sport"] and load("odd").report_["other"] == "none"
     assert "--rename names 'sprot'" in run("train rows.csv --rename sprot=a --out other", status=2).err
 
 

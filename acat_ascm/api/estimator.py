@@ -24,7 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .answers import Answers
 from .card import notebook_card, write_card
-from .counting import count_table
+from .counting import Audit, count_table
 from .evaluation import Marked, Truth, check_report, compare, scored_rows, scores
 from .explanation import Explanation, explain
 from .export import export_network
@@ -42,7 +42,7 @@ from ..core.patterns import Row
 from ..core.writing import write_atomically
 from ..data.copies import text_key
 from ..data.label_sets import as_label_sets, indicators
-from ..data.labels import match_labels, names_of_classes, spelt, without_placeholders
+from ..data.labels import folded, match_labels, names_of_classes, spelt, without_placeholders
 from ..data.rows import Label, as_rows, is_blank, label_names, label_values
 from ..data.writers import free_name
 from ..export.runtime import blank_probabilities
@@ -70,6 +70,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     report_: dict[str, Any]
     _learnt: frozenset[tuple[str, ...]] = frozenset()  # the labelled texts, which are never stored
+    _audit: Audit | None = None  # the last that `suggest` drew, which isn't either
 
     def _checked_seed(self) -> int:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**63:
@@ -294,7 +295,7 @@ class Storable(Predictor):
         write_folder(folder, with_short_paths(manifest, weights, folder), weights, overwrite, write_card)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_learnt"}
+        state = {name: value for name, value in vars(self).items() if name not in ("_learnt", "_audit")}
         if network := state.pop("_network", None):
             state["_stored"] = {"format": FORMAT, **describe_network(network)}, network_weights(network)
             lost = (backbone for backbone in network.backbones if backbone.identity and backbone.identity.is_lost())
@@ -375,10 +376,10 @@ class PromptClassifier(Storable):
             raise InputError(f"against must be a fitted classifier, such as load(folder) gives, not {against!r}.")
         with verbosity(self.verbose):
             rows, truth, kept = self._scored(X, y)
-            renamed = {
-                spelt(old): spelt(self.classes_.tolist()[self._class_number(new)])
-                for old, new in (rename or {}).items()
-            }
+            older = {label for labels in truth for label in labels} | set(
+                map(spelt, against.classes_.tolist() if against else ())
+            )
+            renamed = self._renamed(rename or {}, older)
             truth = [list(dict.fromkeys(renamed.get(label, label) for label in labels)) for labels in truth]
             old_rows = [] if against is None else against._rows(X)
             states: dict[int, Any] = {} if report is None else dict.fromkeys(mapped_rows(len(rows)).tolist())
@@ -438,6 +439,14 @@ class PromptClassifier(Storable):
             raise InputError(f"{label!r} is not among the model's classes, {listed(classes)}.")
         return classes.index(found)
 
+    def _renamed(self, rename: Mapping[Any, Any], older: set[str]) -> dict[str, str]:
+        "For each of the `older` names that is to change, the class that it becomes."
+        new = {folded(old): spelt(self.classes_.tolist()[self._class_number(name)]) for old, name in rename.items()}
+        done = map(folded, self.report_.get("columns", {}).get("renamed", ()))
+        if unused := new.keys() - {*map(folded, older), *done}:
+            raise InputError(f"There is no label {listed(sorted(unused))} to rename, only {listed(sorted(older))}.")
+        return {name: new[folded(name)] for name in older if folded(name) in new}
+
     def _for_ranking(self) -> Self:
         if not (isinstance(self._network, Fused) and self._network.triage):
             return self
@@ -466,7 +475,7 @@ class PromptClassifier(Storable):
         n: int = 20,
         *,
         want: Label | None = None,
-        order: Sequence[int] = (),
+        order: Sequence[int] | None = None,
         recall: float = 0.9,
         random: bool = False,
     ) -> pd.DataFrame:
@@ -482,7 +491,7 @@ class PromptClassifier(Storable):
             The most rows of each kind.
         want : str, int or None, default=None
             A class to hunt. The rows are then its likeliest. Label them, fit again, and ask again.
-        order : list of int, default=()
+        order : list of int or None, default=None
             With `want`: the numbers of the rows that you have read in this hunt, in the order that you read them.
             It then says whether you can stop.
         recall : float, default=0.9
@@ -503,18 +512,18 @@ class PromptClassifier(Storable):
         >>> to_read = table.iloc[found["row"]]
         """
         labels, classes = self._numbered(rows := self._rows(X), y, n), self.classes_.tolist()
-        if (random and want is not None) or (len(order) and want is None):
+        if (random and want is not None) or (order is not None and want is None):
             raise InputError("order goes with want, and random with neither.")
         with verbosity(self.verbose):
             if random:
-                drawn = (
-                    np.random.default_rng(self._checked_seed())
-                    .permutation(unread_rows(rows, labels, False))[:n]
-                    .tolist()
-                )
+                unread = unread_rows(rows, labels, each_once=False)
+                drawn = np.random.default_rng(self._checked_seed()).permutation(unread)[:n].tolist()
                 found = offered(drawn, self._answers([rows[row] for row in drawn]), "audit")
+                self._audit = Audit.of(rows, [given is not None for given in labels], drawn)
             elif want is not None:
-                found = self._hunt(rows, labels, n, self._class_number(want), list(order), recall)
+                found = self._hunt(
+                    rows, labels, n, self._class_number(want), [] if order is None else list(order), recall
+                )
             else:
                 learnt = self.report_["estimate"]["rows"] if self.report_.get("review") else None
                 with self._cached():
@@ -544,7 +553,8 @@ class PromptClassifier(Storable):
             All the texts. Rows with no text are left out.
         y : array-like or None, default=None
             `None` for every row but those of a random audit, such as `suggest(X, n=100, random=True)` draws. The
-            model must not have learnt them. Without an audit, the counts are guesses and have no interval.
+            model must not have learnt them, which one that was loaded can't check. If `suggest` was given labels,
+            give those here too, and they are counted as they are. Without an audit, the counts are guesses and have no interval.
 
         Returns
         -------
@@ -563,7 +573,8 @@ class PromptClassifier(Storable):
         """
         labels = self._numbered(rows := self._rows(X), y)
         learnt = [given is not None and text_key(row) in self._learnt for row, given in zip(rows, labels)]
-        return self._count(rows, labels, learnt)
+        known = self._audit and self._audit.known(rows, [given is not None for given in labels])
+        return self._count(rows, labels, [any(both) for both in zip(learnt, known or learnt)])
 
     def _count(self, rows: Sequence[Row], labels: Sequence[list[int] | None], known: Sequence[bool]) -> pd.DataFrame:
         "The labels of the rows that are not `known` are the audit."

@@ -9,13 +9,14 @@ __all__ = ['REFIT_AFTER', 'read_labels', 'gain_per_doubling', 'Labeller']
 import json
 import tempfile
 import warnings
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from .arguments import read_rows
+from .arguments import named_classes, read_rows
 from .suggestions import unread_rows
 from ..core.messages import InputError, listed
 from ..core.patterns import Row
@@ -56,13 +57,13 @@ class Labeller:
         fitted, patterns = hasattr(classifier, "report_"), np.ravel(classifier.patterns or []).tolist()
         self.rows = classifier._rows(X) if fitted else read_rows(X, None, None, patterns)[0]
         if not self.rows or "label" in self.rows[0]:
-            raise InputError("There must be some texts to label, and none in a column called label.")
+            raise InputError("X must have some texts, and no column called label: give that one as y.")
         self.given = [None] * len(self.rows) if y is None else list(y)
         if len(self.given) != len(self.rows):
             raise InputError(f"There are {len(self.rows)} texts and {len(self.given)} labels.")
         self.file, self.want, self.made = file, want, read_labels(file, list(self.rows[0]))
         self.undoable, self.skipped, self.curve = list[tuple[int, bool]](), set[int](), list[dict[str, Any]]()
-        self.scratch = tempfile.TemporaryDirectory()
+        self.scratch, self.users_cache = tempfile.TemporaryDirectory(), classifier.cache
         self.model = clone(classifier).set_params(
             verbose=False, student=None, cache=classifier.cache or self.scratch.name
         )
@@ -70,6 +71,13 @@ class Labeller:
         if fitted:
             described = classifier.classes if isinstance(classifier.classes, dict) else {}
             self.model.classes = {label: described.get(label) for label in classifier.classes_.tolist()}
+        classes = list(named_classes(self.model.classes))
+        if classes and (foreign := {label for _, label in self.made} - {*classes, classifier.other}):
+            raise InputError(
+                f"{file} has the labels {listed(foreign)}, which are no classes here: choose another file."
+            )
+        if fitted and classifier.report_["estimate"] and y is None and not self.made:
+            raise InputError("The widget's model is fitted anew, so give it the labels so far too, among X and as y.")
         self.refit()
 
     def _labels(self) -> tuple[list[Row], list[Any]]:
@@ -104,7 +112,7 @@ class Labeller:
     def classifier(self) -> Any:
         if self.learnt != self.made:
             self.refit()
-        return self.model
+        return copy(self.model).set_params(cache=self.users_cache)
 
     @property
     def current(self) -> int | None:
@@ -112,6 +120,8 @@ class Labeller:
         return next((row for row in self.queue if row not in self.skipped), None)
 
     def _write(self, made: list[tuple[Row, Label]]) -> None:
+        if read_labels(self.file, list(self.rows[0])) != self.made:
+            raise InputError(f"Something else has changed {self.file}: run this cell again, to go on from there.")
         write_atomically(self.file, "".join(json.dumps(row | {"label": label}) + "\n" for row, label in made).encode())
         self.made = made
 

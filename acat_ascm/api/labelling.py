@@ -8,17 +8,19 @@ __all__ = ['Labelling', 'read_with_other', 'read_label_sets', 'weighted', 'weak_
 # %% ../../nbs/api/labelling.ipynb #41dd24d0
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .arguments import read_examples, read_rows
 from ..core.messages import InputError, listed, say
+from ..core.patterns import Row
 from ..data.copies import each_once, majority_labels, text_key
 from ..data.label_sets import LabelSets, as_label_sets, indicators
 from ..data.labels import match_labels, without_placeholders
-from ..data.rows import Examples, Label, as_examples, as_labels, as_rows, is_blank, label_values
+from ..data.rows import ChosenRows, Examples, Label, as_examples, as_labels, as_rows, is_blank, label_values
 from ..sources.task import Other
 
 # %% ../../nbs/api/labelling.ipynb #c475cb95
@@ -67,23 +69,23 @@ def read_label_sets(X: Any, y: Any, unlabeled: Any, patterns: Sequence[str], nam
     return Labelling(examples, fields, label_sets=LabelSets(rows, targets))
 
 # %% ../../nbs/api/labelling.ipynb #adbe8c87
-def weighted(labelling: Labelling, X: Any, sample_weight: Any) -> tuple[Labelling, dict[tuple[str, ...], float]]:
-    "`labelling` without the rows of no weight, and each text's weight. Copies count once, with their mean."
-    rows, examples, other = [] if X is None else as_rows(X, labelling.fields), labelling.examples, labelling.other
+def weighted(rows: Sequence[Row], y: Any, sample_weight: Any) -> tuple[ChosenRows, Any, dict[tuple[str, ...], float]]:
+    "The `rows` that have a weight, their labels, and each text's weight. Copies count once, with their mean."
     try:
         weights = np.broadcast_to(np.asarray(sample_weight, float), len(rows))
     except (TypeError, ValueError) as error:
         raise InputError(f"sample_weight must have a number for each of the {len(rows)} rows.") from error
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError("sample_weight must be finite and not negative, and not all zero.")
-    copies = defaultdict(list)
-    for row, weight in zip(rows, weights):
-        copies[text_key(row)].append(weight)
-    worth = {key: float(np.mean(found)) for key, found in copies.items()}
-    kept = [(row, label) for row, label in zip(examples.rows, examples.labels) if worth[text_key(row)]]
-    examples = replace(examples, rows=[row for row, _ in kept], labels=[label for _, label in kept])
-    other = other and replace(other, rows=[row for row in other.rows if worth[text_key(row)]])
-    return replace(labelling, examples=examples, other=other), worth
+    kept, copies = np.flatnonzero(weights).tolist(), defaultdict(list)
+    for number in kept:
+        copies[text_key(rows[number])].append(weights[number])
+    labels = None if y is None else list(compress(label_values(y), weights))
+    return (
+        ChosenRows([rows[number] for number in kept]),
+        labels,
+        {key: float(np.mean(found)) for key, found in copies.items()},
+    )
 
 
 def weak_numbers(labelling: Labelling, unlabeled: Any, weak: Any) -> dict[tuple[str, ...], int]:
@@ -98,7 +100,9 @@ def weak_numbers(labelling: Labelling, unlabeled: Any, weak: Any) -> dict[tuple[
     if found and len(unknown) == len(found):
         raise InputError(f"None of the weak labels {listed(unknown, 4)} is among the classes {listed(classes)}.")
     if unknown:
-        say(f"Weak labels that name no class are left out: {listed(unknown, 4)}.")
+        say(
+            f"Weak labels that name no class{', or none of these,' * bool(labelling.other)} are left out: {listed(unknown, 4)}."
+        )
     voted = majority_labels(
         rows, [None if label is None or label in unknown else classes.index(found[label]) for label in labels]
     )

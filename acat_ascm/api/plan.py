@@ -6,7 +6,7 @@
 __all__ = ['MASK_TRAINING', 'LABELS_FOR_TUNING', 'choose_sources', 'choose_effort', 'read_labelling', 'Plan', 'make_plan']
 
 # %% ../../nbs/api/plan.ipynb #7caf804b
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,11 @@ from ..ascm.settings import PUBLISHED
 from ..core.backbone import Backbone
 from ..core.device import Compute
 from ..core.host import undisturbed
-from ..core.messages import InputError, listed
+from ..core.messages import InputError, listed, verbosity
 from ..core.patterns import parse_pattern
 from ..core.settings import flat, override
-from ..data.labels import renumbered, without_placeholders
-from ..data.rows import Examples, Label, as_labels, label_names, label_values
+from ..data.labels import folded, renumbered, without_placeholders
+from ..data.rows import Examples, Label, as_labels, as_rows, label_names, label_values
 from ..fewshot.config import EFFORTS, TUNED_EMBEDDER, TUNED_IF_IT_PAYS, Config
 from ..sources import Branch, Source
 from ..sources.embedder import Embedder
@@ -192,14 +192,18 @@ def make_plan(
     if asked.effort not in ("auto", *EFFORTS):
         raise InputError(f"The effort {asked.effort!r} is not one of {listed(['auto', *EFFORTS])}.")
     patterns = [] if asked.patterns is None else np.ravel(asked.patterns).tolist()
+    X, y, unlabeled, weak = (list(given) if isinstance(given, Iterator) else given for given in (X, y, unlabeled, weak))
     named, names, other = _named_labels(asked, y)
-    if weak is not None and y is None and not named:
-        named = dict.fromkeys(
-            label for label in as_labels(without_placeholders(label_values(weak), [])) if label is not None
-        )
+    if weak is not None and not named and (y is None or all(label is None for label in as_labels(label_values(y)))):
+        given_weak = as_labels(without_placeholders(label_values(weak), []))
+        named = dict.fromkeys({folded(label): label for label in reversed(given_weak) if label is not None}.values())
     labelling, worth = read_labelling(asked, X, y, unlabeled, patterns, list(named), other), None
+    if sample_weight is not None and asked.multilabel:
+        raise InputError("With multilabel, rows can't have weights.")
     if sample_weight is not None:
-        labelling, worth = weighted(labelling, X, sample_weight)
+        rows, labels, worth = weighted([] if X is None else as_rows(X, labelling.fields), y, sample_weight)
+        with verbosity(False):
+            labelling = read_labelling(asked, rows, labels, unlabeled, patterns, list(named), other)
         worth = worth if len(set(worth.values())) > 1 else None
     weak = None if weak is None else weak_numbers(labelling, unlabeled, weak)
     examples, fields = labelling.examples, labelling.fields

@@ -33,6 +33,11 @@ def _with_audit(folder: Path, audit: InputFile, rows: Sequence[Row], labels: Seq
     table, column = labelled_table(audit, (), ())
     if not (column and all(table.attrs.get("audit", [False]))):
         raise InputError(f"{audit.path} is no audit, since its rows were not drawn by suggest --random.")
+    if (drawn_from := table.attrs["audit"][0]) != (free_rows := list(labels).count(None)):
+        raise InputError(
+            f"{audit.path} was drawn from {drawn_from} rows without a label, and here there are {free_rows}: "
+            "give count the same files as suggest."
+        )
     audited, answers = model_rows(table, model_fields(folder), (), column), model_labels(folder, table, column)
     names = [name for answer in answers for name in answer or ()] if is_multilabel(folder) else answers
     check_known(audit, names, read_manifest(folder)["classes"])
@@ -49,14 +54,21 @@ def _with_audit(folder: Path, audit: InputFile, rows: Sequence[Row], labels: Seq
     return labels
 
 
-def count(folder: Path, file: InputFile, text_column: Sequence[str], audit: InputFile | None, **options: Any) -> None:
-    _, rows, given = zip(*read_all(folder, [file], text_column, (), read_manifest(folder)["classes"])[0])
+def count(
+    folder: Path,
+    files: Sequence[InputFile],
+    text_column: Sequence[str],
+    label_columns: Sequence[str],
+    audit: InputFile | None,
+    **options: Any,
+) -> None:
+    _, rows, given = zip(*read_all(folder, files, text_column, label_columns, read_manifest(folder)["classes"])[0])
     labels, known = (
         _with_audit(folder, audit, rows, given) if audit else list(given),
         [label is not None for label in given],
     )
     classifier = load_model(folder, **options)
     if any(known):
-        say(f"Rows that {file.path} labels are counted as they are: {sum(known)}.")
+        say(f"Rows that have a label already are counted as they are: {sum(known)}.")
     table = classifier._count(rows, classifier._numbered(rows, labels), known).dropna(axis=1)
     show(table.rename(index=lambda name: printable(str(name))).rename_axis(None).to_string())

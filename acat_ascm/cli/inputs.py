@@ -20,7 +20,7 @@ from ..core.messages import InputError, listed
 from ..core.patterns import Row, parse_pattern
 from ..data.files import columns_named, find_column, label_column, text_columns
 from ..data.label_sets import file_label_lists, file_labels, joined_columns
-from ..data.labels import match_labels, names_of_classes, spelt
+from ..data.labels import folded, match_labels, names_of_classes, spelt
 from ..data.readers import WORKBOOKS, InputFile, read_table, sheet_names
 from ..data.rows import as_rows
 from ..data.sheet import is_sheet, without_helpers
@@ -159,13 +159,18 @@ def is_multilabel(folder: Path) -> bool:
 def model_labels(folder: Path, table: pd.DataFrame, label: str) -> list[Any]:
     "Each row's label or labels, as the model's own classes wherever they name one."
     manifest, names, several = read_manifest(folder), class_names(table, label), is_multilabel(folder)
-    known = [spelt(name) for name in manifest["classes"]]
+    renamed = {folded(old): new for old, new in manifest["report"].get("columns", {}).get("renamed", {}).items()}
+    known = [*(spelt(name) for name in manifest["classes"]), *renamed]
     labels: list[Any] = [*(file_label_lists if several else file_labels)(label_cells(table, label, known), known)]
     described = dict(manifest["arguments"]["pairs"]).get("classes")
     described = dict(described["pairs"]) if isinstance(described, dict) else None
     ours = names_of_classes(manifest["classes"], manifest["report"], described, names)
     used = (name for found in labels for name in found or ()) if several else filter(None, labels)
     match = match_labels(used, manifest["classes"], names, ours)
+    match = {
+        name: found if found in manifest["classes"] else renamed.get(folded(name), found)
+        for name, found in match.items()
+    }
     return [found and ([match[name] for name in found] if several else match[found]) for found in labels]
 
 

@@ -257,7 +257,7 @@ def make_parser() -> ArgumentParser:
     _training_flags(command("train", texts, labels, running))
     predict, evaluate = command("predict", texts, running), command("evaluate", texts, labels, running)
     explain, suggest = command("explain", running), command("suggest", texts, labels, running)
-    count, export = command("count", texts, running), command("export", texts, running)
+    count, export = command("count", texts, labels, running), command("export", texts, running)
     for reader in (predict, evaluate, explain, suggest, count, export):
         reader.add_argument("folder", type=Path, metavar="DIR", help="a saved model: a folder or a hub name")
         about = "where the saved model's sentence encoder is now, if it was a folder that has moved"
@@ -265,9 +265,10 @@ def make_parser() -> ArgumentParser:
     for reader in (predict, evaluate, suggest, count):
         about = "a folder of encoded texts, as for train. By default, suggest takes the one that train was given"
         reader.add_argument("--cache", default=SUPPRESS if reader is suggest else None, metavar="DIR", help=about)
-    for reader in (predict, evaluate, count, inspect):
+    for reader in (predict, evaluate, inspect):
         reader.add_argument("file", type=Path, metavar="FILE", help=FORMATS)
     explain.add_argument("texts", nargs="+", metavar="TEXT", help="one for each column that the model reads")
+    count.add_argument("files", nargs="+", type=Path, metavar="FILE", help=f"{FORMATS}, and any sheets that label it")
     count.add_argument(
         "--audit", type=Path, metavar="FILE", help="a sheet from suggest --random, with its labels filled in"
     )

@@ -58,8 +58,8 @@ def _given(
     later: bool,
 ) -> tuple[list[Row], list[Any]]:
     "The file's rows and their labels. A row without text has no label to check."
-    texts, remembered = trained_columns(folder)
-    table, label = labelled_table(file, names, text_column or texts, remembered)
+    (texts, remembered), weak = trained_columns(folder), read_manifest(folder)["report"].get("columns", {}).get("weak")
+    table, label = labelled_table(file, names, text_column or texts, remembered, None if names else weak)
     chosen = names or label == ", ".join(remembered) or table.attrs.get("sheet")
     if label and not chosen and not _has_a_class(table, label, classes):
         label = None
@@ -75,8 +75,8 @@ def _given(
 # %% ../../nbs/cli/suggest.ipynb #4fca803e
 def read_all(
     folder: Path, files: Sequence[InputFile], text_column: Sequence[str], names: Sequence[str], classes: Collection[Any]
-) -> tuple[list[tuple[int, Row, Any]], list[int]]:
-    "Each row that has text, with its place and its label. Then the numbers of those that later files label, in turn."
+) -> tuple[list[tuple[int, Row, Any]], list[list[int]]]:
+    "Each row that has text, with its place and its label. Then the numbers of those that each later file labels."
     parts: list[list[tuple[Row, Any]]] = []
     for file in files:
         try:
@@ -87,12 +87,14 @@ def read_all(
     if not (found := [own for own in newest_labels(parts) if any(own[1].values())]):
         raise InputError(f"No row of {files[0].path} has any text.")
     numbers = {text_key(row): number for number, (_, row, label) in enumerate(found) if label is not None}
-    return found, [
-        numbers[key]
-        for part in parts[1:]
-        for row, label in part
-        if label is not None and (key := text_key(row)) in numbers
-    ]
+    later = ([text_key(row) for row, label in part if label is not None] for part in parts[1:])
+    return found, [[numbers[key] for key in keys if key in numbers] for keys in later]
+
+
+def _as_read(sheets: Sequence[list[int]], labels: Sequence[Any], want: Any) -> list[int]:
+    "A sheet may have been sorted, so we take its finds to have come last, which never stops a hunt too soon."
+    finds = [want in label if isinstance(label, list) else label == want for label in labels]
+    return [row for sheet in sheets for row in sorted(sheet, key=finds.__getitem__)]
 
 # %% ../../nbs/cli/suggest.ipynb #97520bf2
 def _sheet_encoding(out: Path, files: Sequence[InputFile], classes: Collection[Any]) -> str:
@@ -126,11 +128,12 @@ def suggest(
     classes = read_manifest(folder)["classes"]
     if (random and want is not None) or (recall and want is None):
         raise InputError("--recall goes with --want, and --random with neither.")
-    read, order = read_all(folder, files, text_column, label_columns, classes)
+    read, sheets = read_all(folder, files, text_column, label_columns, classes)
     places, rows, given = zip(*read)
-    hunt = (
-        {} if want is None else {"want": model_class(folder, want, "--want"), "order": order, "recall": recall or 0.9}
-    )
+    hunt: dict[str, Any] = {}
+    if want is not None:
+        wanted = model_class(folder, want, "--want")
+        hunt = {"want": wanted, "order": _as_read(sheets, given, wanted), "recall": recall or 0.9}
     encoding = _sheet_encoding(out, files, classes) if out else "utf-8"
     check_free(out, overwrite)
     found = load_model(folder, **options).suggest(list(rows), list(given), count, random=random, **hunt).iloc[:, :5]
@@ -139,7 +142,7 @@ def suggest(
     if is_multilabel(folder):
         found = found.assign(label=found["label"].map(_as_cell), prediction=found["prediction"].map(_as_cell))
     if random and out:  # whoever audits must not see the model's answers
-        found = found.assign(prediction=None, confidence=None)
+        found = found.assign(reason=f"audit of {given.count(None)} rows", prediction=None, confidence=None)
     table = make_sheet(found, texts) if out else pd.concat([found, texts], axis=1)
     with destination(out) as output:
         fields = [pyarrow.field(name, pyarrow.string()) for name in table]

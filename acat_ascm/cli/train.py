@@ -20,7 +20,7 @@ from ..core.messages import InputError, listed, say
 from ..core.patterns import parse_pattern
 from ..data.class_table import read_classes
 from ..data.copies import text_key
-from ..data.labels import spelt
+from ..data.labels import folded, spelt
 from ..data.readers import InputFile
 from ..data.rows import ChosenRows
 
@@ -64,11 +64,16 @@ def _check_listed(found: TrainingSet, known: Sequence[str], table: InputFile) ->
 # %% ../../nbs/cli/train.ipynb #84a88938
 def _renamed(
     found: TrainingSet, classes: dict[str, str | None], rename: Mapping[str, str]
-) -> tuple[TrainingSet, dict[str, str | None]]:
+) -> tuple[TrainingSet, dict[str, str | None], dict[str, str]]:
     "A class that is merged into another gives up its description, and one that only changes its name keeps it."
     lists = [labels if isinstance(labels, list) else [labels] for labels in found.labels]
     used = {*classes, *(label for labels in lists for label in labels if label is not None)}
-    if unknown := [old for old in rename if old not in used | set(map(spelt, found.weak.values()))]:
+    spellings = {folded(label): label for label in (*map(spelt, found.weak.values()), *used)}
+    rename = {
+        spellings.get(folded(old), old): new if folded(new) == folded(old) else spellings.get(folded(new), new)
+        for old, new in rename.items()
+    }
+    if unknown := [old for old in rename if folded(old) not in spellings]:
         raise InputError(f"--rename names {listed(unknown)}, and the labels are {listed(sorted(used))}.")
 
     def renamed(label: Any) -> Any:
@@ -79,7 +84,11 @@ def _renamed(
     moved = {new: classes[old] if targets[new] == 1 else None for old, new in rename.items() if old in classes}
     weak = {key: rename.get(spelt(cell), cell) for key, cell in found.weak.items()}
     names = {label: name for label, name in found.names.items() if label not in rename}
-    return replace(found, labels=list(map(renamed, found.labels)), names=names, weak=weak), _described(moved, kept)
+    return (
+        replace(found, labels=list(map(renamed, found.labels)), names=names, weak=weak),
+        _described(moved, kept),
+        rename,
+    )
 
 
 def _fit(classifier: Any, rows: ChosenRows | None, labels: list[Any] | None, found: TrainingSet) -> None:
@@ -87,9 +96,11 @@ def _fit(classifier: Any, rows: ChosenRows | None, labels: list[Any] | None, fou
         classifier.fit(rows, labels, unlabeled=ChosenRows(found.pool) or None)
         return
     pool = ChosenRows([row for row, label in zip(found.rows, found.labels) if label is None] + found.pool)
-    trusted = any(label is not None for label in found.labels)
+    trusted = [(row, label) for row, label in zip(found.rows, found.labels) if label is not None]
     weak = [None if (cell := found.weak.get(text_key(row))) is None else spelt(cell) for row in pool]
-    classifier.fit(rows if trusted else None, labels if trusted else None, pool, weak=weak)
+    classifier.fit(
+        ChosenRows([row for row, _ in trusted]) or None, [label for _, label in trusted] or None, pool, weak=weak
+    )
 
 
 def train(
@@ -131,8 +142,9 @@ def train(
         files, unlabeled, fields, text_column, label_columns, [*known, *rename], several, weak_column
     )
     if rename:
-        found, classes = _renamed(found, classes, rename)
+        found, classes, rename = _renamed(found, classes, rename)
         known += rename.values()
+        arguments |= {"other": rename.get(arguments["other"], arguments["other"])} if "other" in arguments else {}
     if classes_file:
         _check_listed(found, known, classes_file)
     rows, labels = (ChosenRows(found.rows), found.labels) if files else (None, None)
@@ -156,7 +168,7 @@ def train(
             _fit(classifier, rows, labels, found)
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
-        classifier.report_["columns"] = found.columns
+        classifier.report_["columns"] = found.columns | {"weak": weak_column, "renamed": rename}
         if found.names:
             classifier.report_["label_names"] = [found.names.get(label) for label in classifier.classes_]
         classifier.set_params(cache=arguments.get("cache")).save(out, overwrite)

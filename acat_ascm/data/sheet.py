@@ -6,6 +6,8 @@
 __all__ = ['REASONS', 'make_sheet', 'is_sheet', 'without_helpers']
 
 # %% ../../nbs/data/sheet.ipynb #419e180e
+import re
+
 import pandas as pd
 
 from .labels import folded
@@ -18,14 +20,14 @@ def make_sheet(suggestions: pd.DataFrame, texts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([suggestions[["row", "reason"]], texts, to_fill, advice], axis=1)
 
 # %% ../../nbs/data/sheet.ipynb #fc5ea258
-REASONS = ("check its label", "label it", "audit")
+REASONS = r"check its label|label it|audit of (\d+) rows"
 
 
 def is_sheet(table: pd.DataFrame) -> bool:
     "Whether `suggest` wrote `table`."
     names = [name.casefold() for name in table.columns]
     reasons = table.iloc[:, names.index("reason")] if "reason" in names else ()
-    return "label" in names and any(folded(reason) in REASONS for reason in reasons)
+    return "label" in names and any(re.fullmatch(REASONS, folded(reason)) for reason in reasons)
 
 
 def without_helpers(table: pd.DataFrame) -> pd.DataFrame:
@@ -35,5 +37,8 @@ def without_helpers(table: pd.DataFrame) -> pd.DataFrame:
     after = names.isin(["given label", "prediction", "confidence"]) & ~names.duplicated(keep="last")
     kept = table.loc[:, ~(before | after).to_numpy()]
     kept.attrs["sheet"] = True
-    kept.attrs["audit"] = [folded(reason) == "audit" for reason in table.iloc[:, names.tolist().index("reason")]]
+    reasons = (re.fullmatch(REASONS, folded(reason)) for reason in table.iloc[:, names.tolist().index("reason")])
+    kept.attrs["audit"] = [
+        int(found[1]) if found and found[1] else 0 for found in reasons
+    ]  # the rows that each was drawn from
     return kept

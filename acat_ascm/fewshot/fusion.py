@@ -31,7 +31,7 @@ from acat_ascm.fewshot.pool import (
     expected_priors,
     principal_axes,
 )
-from .weak import NO_LABEL, relabelled, weak_accuracy
+from .weak import NO_LABEL, trusted_labels, vouched_accuracy
 from ..sources import Block, Branch, Readout
 
 # %% ../../nbs/fewshot/fusion.ipynb #91e887ea
@@ -329,16 +329,23 @@ def fuse(
     needed: int | None = None,  # a source that must be kept
 ) -> Fusion:
     "Fit a readout to each source."
-    fusion, weak = (
-        combine([SourceLogits(source, settings) for source in features], settings, ranks, needed),
+    sources, weak, labels = (
+        [SourceLogits(source, settings) for source in features],
         features[0].weak,
+        features[0].labels,
     )
+    fusion = combine(sources, settings, ranks, needed)
     if weak is None or not len(rows := np.flatnonzero(weak != NO_LABEL)):
         return fusion
     chances = softmax(fusion.logits(features, [source.pool[rows] for source in features]), 1)
-    labels = relabelled(chances, weak[rows], accuracy := weak_accuracy(chances, weak[rows]))
+    joint = np.hstack([source.features for source in sources]) / np.sqrt(len(sources))
+    by_weak = label_scores(joint[len(labels) + rows], weak[rows], chances.shape[1])
+    said = (joint[: len(labels)] @ by_weak.weights + by_weak.offset).argmax(1)
+    taught, accuracy = trusted_labels(
+        chances, weak[rows], vouched_accuracy(said, labels, by_weak.held_out.argmax(1), weak[rows])
+    )
     return replace(
-        fuse([source.taught(rows, labels) for source in features], settings, ranks, needed), weak_accuracy=accuracy
+        fuse([source.taught(rows, taught) for source in features], settings, ranks, needed), weak_accuracy=accuracy
     )
 
 # %% ../../nbs/fewshot/fusion.ipynb #7382cd51

@@ -29,6 +29,7 @@ class LabelSetPriors:
     spread: float = 3.0  # of each of those three: wide, since every row and label helps to fit them
     near_best: float = 0.015  # of micro-F1: thresholds that come this near the best are as good
     labels_for_half: float = 10.0  # with this many labels given, they have half the say in the threshold
+    real_to_made_up: float = 0.25  # with no text at all: a real one's score for its label, over a stand-in's
 
 
 LABEL_SET_PRIORS = LabelSetPriors()
@@ -99,6 +100,8 @@ def fuse_label_sets(read: Sequence[SourceFeatures], targets: np.ndarray) -> tupl
     prior = np.tensordot(of_names, names, 1)
     correction = ridge.weights(of_labels * centred - prior[:n], penalty)
     threshold = best_threshold(held_out, targets, prior[n:] + features[n:] @ correction + bias)
+    if not len(read[0].seen):
+        threshold = bias + (threshold - bias) * priors.real_to_made_up
 
     readouts, offset = [], priors.intercept * correction[-1] + bias - threshold
     parts = np.split(correction, np.cumsum([source.features.shape[1] for source in sources]))

@@ -4,13 +4,15 @@
 
 # %% auto #0
 __all__ = ['GATE_PRIORS', 'STRAY', 'GROUP', 'GatePriors', 'Prototypes', 'prototypes', 'held_out_nearness', 'find_threshold',
-           'Gate', 'Screening']
+           'pool_groups', 'unclaimed', 'with_groups', 'Gate', 'Screening']
 
 # %% ../../nbs/fewshot/other.ipynb #179fbc7e
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from warnings import catch_warnings
 
 import numpy as np
 import torch
+from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
@@ -23,7 +25,7 @@ from ..sources.task import Other, Task
 @dataclass(frozen=True)
 class GatePriors:
     mean_shrinkage: float = 0.5  # gamma. More tells near neighbours of the classes apart, and less tells far-off texts
-    loss: float = 0.07  # the share of the classes' own texts that may be turned away
+    loss: float = 0.08  # the share of the classes' own texts that may be turned away
     steepness: float = 4.0  # logits for each standard deviation of the nearness of the classes' own texts
     folds: int = 5
 
@@ -38,11 +40,13 @@ class Prototypes:
     centre: np.ndarray  # [width]
     classes: np.ndarray  # [classes, width]
     outliers: np.ndarray  # [outliers, width]
+    floors: np.ndarray | float = 0  # added to the nearness to each outlier
 
     def nearness(self, states: np.ndarray) -> np.ndarray:
         "`[2, texts]`: to the nearest class, and to the nearest outlier."
         vectors = normalize(states - self.centre) if len(states) else states
-        return np.stack([(vectors @ group.T).max(1, initial=-np.inf) for group in (self.classes, self.outliers)])
+        cosines = vectors @ self.classes.T, vectors @ self.outliers.T + self.floors
+        return np.stack([part.max(1, initial=-np.inf) for part in cosines])
 
 
 def _outliers(strays: np.ndarray) -> np.ndarray:
@@ -82,6 +86,50 @@ def find_threshold(to_classes: np.ndarray, to_outliers: np.ndarray) -> float:
     allowance = max(GATE_PRIORS.loss - lost.mean(), GATE_PRIORS.loss / 2)
     return float(np.quantile(to_classes if lost.all() else to_classes[~lost], allowance, method="weibull"))
 
+# %% ../../nbs/fewshot/other.ipynb #84c2cb81
+def pool_groups(pool: np.ndarray, n_labelled: int) -> np.ndarray:
+    "`[groups, width]`: the mean of each that is too large to tell of any one text."
+    if (count := min(n_labelled // 2, len(pool) // (4 * GROUP))) < 2:
+        return pool[:0]
+    with catch_warnings(action="ignore"):  # that a pool of copies has fewer groups
+        found = KMeans(count, n_init=1, max_iter=20, random_state=0).fit(pool)
+    return found.cluster_centers_[np.bincount(found.labels_, minlength=count) >= GROUP]
+
+
+def unclaimed(groups: np.ndarray, members: np.ndarray, found: Prototypes, far: float) -> Prototypes:
+    "`found`, with as its only outliers the `groups` that are no labelled text's nearest, and less near than `far`."
+    if not (len(groups) and len(members)):
+        return replace(found, outliers=found.outliers[:0])
+    vectors = normalize(groups - found.centre)
+    empty = ~np.isin(range(len(groups)), ((members - found.centre) @ vectors.T).argmax(1))
+    shared = found.classes.mean(0) * GATE_PRIORS.mean_shrinkage / (1 - GATE_PRIORS.mean_shrinkage)
+    return replace(found, outliers=vectors[empty & (found.nearness(groups)[0] < far)] - shared)
+
+
+def with_groups(
+    states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool: np.ndarray
+) -> tuple[Prototypes, np.ndarray]:
+    "`prototypes` and `held_out_nearness`, with the `pool`'s unclaimed groups among the outliers."
+    found, nearness, known = (
+        prototypes(states, labels, names),
+        held_out_nearness(states, labels, names),
+        labels != STRAY,
+    )
+    if not len(groups := pool_groups(pool, known.sum())):
+        return found, nearness
+    far, to_groups = np.quantile(nearness[0, known], 0.75), np.zeros(len(labels))
+    for held in stratified_folds(labels, GATE_PRIORS.folds):
+        without = prototypes(states[~held], labels[~held], names)
+        to_groups[held] = unclaimed(groups, states[known & ~held], without, far).nearness(states[held])[1]
+    leads = np.maximum(to_groups - nearness[0], 0)[known]
+    handicap, more = (
+        np.quantile(leads, 1 - GATE_PRIORS.loss / 2, method="weibull"),
+        unclaimed(groups, states[known], found, far),
+    )
+    floors = np.r_[np.zeros(len(found.outliers)), np.full(len(more.outliers), -handicap)]
+    found = replace(found, outliers=np.r_[found.outliers, more.outliers], floors=floors)
+    return found, np.stack([nearness[0], np.maximum(nearness[1], to_groups - handicap)])
+
 # %% ../../nbs/fewshot/other.ipynb #c19e2b43
 class Gate(nn.Module):
     "Adds the logit of none of these to the classes' logits."
@@ -110,7 +158,7 @@ class Gate(nn.Module):
             (self.outliers[1:], found.outliers),
         ):
             buffer.copy_(torch.from_numpy(value))
-        self.floors[0] = threshold
+        self.floors.copy_(torch.from_numpy(np.r_[threshold, found.floors + np.zeros(len(found.outliers))]))
         self.steepness.fill_(steepness)
 
     def beside(self, logits: Tensor, log_odds: Tensor) -> Tensor:
@@ -133,8 +181,8 @@ class Screening:
         self.rows, self.labels = examples.rows + other.rows, np.array(examples.labels + [STRAY] * len(other.rows), int)
         states, pool = (branch.states(branch.prompts(rows)) for rows in (self.rows, examples.pool))
         names = branch.class_vectors.detach().cpu().double().numpy()
-        self.prototypes = prototypes(states, self.labels, names)
-        self.labelled, self.pool = held_out_nearness(states, self.labels, names), self.prototypes.nearness(pool)
+        self.prototypes, self.labelled = with_groups(states, self.labels, names, pool)
+        self.pool = self.prototypes.nearness(pool)
         self.members = self.labelled[:, : len(examples.rows)] if examples.rows else self.pool
         self.threshold = find_threshold(*self.members)
         self.steepness = GATE_PRIORS.steepness / (self.members[0].std() + 0.01)

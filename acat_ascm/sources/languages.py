@@ -30,7 +30,7 @@ QUESTION_PATTERN = "{first} Question: {second} ? Answer: {mask} ."  # aCat's, fo
 
 # %% ../../nbs/sources/languages.ipynb #e105a5ff
 NAME_SENTENCES = ("{}", "This text is about {}.", "This example is {}.", "It is {}.")
-CATCH_ALL = r"(any|every|some)thing else\b|(any|all|every) others?\b|none of (these|those|the)\b"
+CATCH_ALL = r"((any|every|some)thing else|(any|all|every) other( \w+)?|others?|none of (these|the above)) ?([.:,;(]|$)"
 EXCLUSION = r"^not\b|(?:[,(]\s*|,?\s*\bbut\s+)not\b|[,(]?\s*\b(?:except(?: for)?|excluding|rather than|other than)\b"
 EXCLUDED_KIND = r"(about|including|(an?|any) (\w+ )?(question|request|complaint|report|message)s?)\b"
 ALL_WELL = r"\b(works|worked|fine|ok|okay|good|perfect|well)\W*$"  # before an "except" that names the fault
