@@ -12,13 +12,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
+from acat_ascm import ASCMClassifier
+from acat_ascm.api.plan import make_plan
 from acat_ascm.core.backbone import Backbone, caching
 from acat_ascm.core.device import choose_compute
+from acat_ascm.core.messages import verbosity
 from acat_ascm.fewshot.config import FAST
+from acat_ascm.fewshot.fit import read_classes
 from acat_ascm.sources import window_means
 from acat_ascm.sources.embedder import EmbedderBranch
-from acat_ascm.sources.entailment import Entailer, EntailmentBranch
-from acat_ascm.sources.languages import LANGUAGES
+from acat_ascm.sources.entailment import FIRM_NO, Entailer, Entailment, EntailmentBranch
+from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES
 from benchmarks.methods import fitted, scores
 from benchmarks.peers import PENALTIES, SetFit
 from benchmarks.tasks import Run, Split, texts
@@ -88,8 +92,19 @@ def zero_shot_logits(run: Run, split: Split, new: list[str], cache: str | None) 
 
 
 def zero_shot(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
-    yes, no = np.moveaxis(zero_shot_logits(run, split, list(split.test["text"]), cache), 2, 0)
     classes = np.array(list(split.classes))
+    if len(classes) >= MANY_CLASSES:  # so it has our shortlist, and with that the log-odds alone
+        plan = make_plan(
+            ASCMClassifier(sources=[Entailment()], classes=split.classes), None, None, texts(split.test), 0
+        )
+        [branch] = plan.load(choose_compute("cpu", run.precision))[1]
+        with caching(branch.backbones, cache), verbosity(False):
+            read_classes([branch], plan.task)
+            features = branch.states(branch.prompts(texts(split.test).to_dict("records")))
+        features[features == FIRM_NO] = -np.inf
+        said = classes[features[:, : len(classes)].argmax(1)]
+        return _scored(split, {"one label": said, "multi_label": said})
+    yes, no = np.moveaxis(zero_shot_logits(run, split, list(split.test["text"]), cache), 2, 0)
     return _scored(split, {"one label": classes[yes.argmax(1)], "multi_label": classes[(yes - no).argmax(1)]})
 
 

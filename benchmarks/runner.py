@@ -12,7 +12,7 @@ from acat_ascm.core.settings import flat
 from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
 from acat_ascm.fewshot.config import FAST, PRIORS, TUNED_EMBEDDER
 from acat_ascm.sources.languages import BESIDE_ENTAILMENT, LANGUAGES, MANY_CLASS_EMBEDDERS, NAME_SENTENCES
-from benchmarks import finding, jobs, methods
+from benchmarks import costs, finding, jobs, methods
 from benchmarks.answers import answers, same_answers
 from benchmarks.labelling import labelling
 from benchmarks.peers import PENALTIES
@@ -23,6 +23,7 @@ PEERS = {**dict.fromkeys(methods.ENCODERS, methods.frozen_encoder), "SetFit": me
 METHODS: dict[str, Callable[[Run, Split, int, str | None], dict[str, Any]]] = {
     **dict.fromkeys(("fast", "tuned", "mask alone"), methods.ours),
     "auto": jobs.ours,
+    "costs": costs.costs,
     "finding": finding.finding,
     "counting": finding.counting,
     "weak labels": finding.weak_labels,

@@ -188,7 +188,19 @@ def job_split(run: Run, seed: int, data_dir: str | Path) -> Split:
     return Split(WRITTEN.get_group(run.task).sort_index().to_dict(), train[: run.labels], train[run.labels :], test)
 
 
+def five_class_split(run: Run, seed: int, data_dir: str | Path) -> Split:
+    "The rows of the classes that are described, with a pool of up to 2,000. An intent of HWU64 becomes its domain."
+    classes, tables = WRITTEN.get_group(run.task).sort_index().to_dict(), []
+    for part in ("train", "test"):
+        table = whole_table(run.task, part, data_dir)
+        table = table.assign(label=table["label"].str.split("_").str[0])
+        tables.append(table[table["label"].isin(classes)])
+    rows = pd.concat(tables).sample(frac=1, random_state=seed)
+    return Split(classes, rows[: run.labels], rows[run.labels : -288][:2000], rows[-288:])
+
+
 PROTOCOLS = {
+    "five classes": five_class_split,
     "job": job_split,
     "suite": suite_split,
     "paper": paper_split,

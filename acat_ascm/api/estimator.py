@@ -554,7 +554,8 @@ class PromptClassifier(Storable):
         y : array-like or None, default=None
             `None` for every row but those of a random audit, such as `suggest(X, n=100, random=True)` draws. The
             model must not have learnt them, which one that was loaded can't check. If `suggest` was given labels,
-            give those here too, and they are counted as they are. Without an audit, the counts are guesses and have no interval.
+            give those here too, and they are counted as they are. Without an audit, the counts are guesses and have
+            no interval.
 
         Returns
         -------

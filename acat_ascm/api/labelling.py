@@ -100,9 +100,8 @@ def weak_numbers(labelling: Labelling, unlabeled: Any, weak: Any) -> dict[tuple[
     if found and len(unknown) == len(found):
         raise InputError(f"None of the weak labels {listed(unknown, 4)} is among the classes {listed(classes)}.")
     if unknown:
-        say(
-            f"Weak labels that name no class{', or none of these,' * bool(labelling.other)} are left out: {listed(unknown, 4)}."
-        )
+        kind = "are none of these, or " * bool(labelling.other) + "name no class"
+        say(f"Weak labels that {kind} are left out: {listed(unknown, 4)}.")
     voted = majority_labels(
         rows, [None if label is None or label in unknown else classes.index(found[label]) for label in labels]
     )
