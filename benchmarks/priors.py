@@ -22,7 +22,6 @@ from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
 
 START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 3, 3, 1.5, 0.15)
 FACTORS, LEAST_GAIN = (2 / 3, 3 / 2), 0.03  # the second is in points
-IN_OPINIONS = ("label_variance", "log_odds_scale")
 
 
 @dataclass(frozen=True)
@@ -80,10 +79,12 @@ def problems(run: Run, data_dir: str, cache: str | None) -> list[Problem]:
 def task_scores(some: Sequence[Problem], priors: Sequence[Priors]) -> list[float]:
     found = []
     for problem in some:
-        usual = problem.opinions(START)
+        opinions: dict[tuple[float, ...], list[SourceLogits]] = {}
         for number, prior in enumerate(priors):
-            same = all(getattr(prior, name) == getattr(START, name) for name in IN_OPINIONS)
-            found.append((number, problem.run.labels, problem.score(usual if same else problem.opinions(prior), prior)))
+            key = prior.label_variance, prior.log_odds_scale * (problem.run.protocol == "job")
+            if key not in opinions:
+                opinions[key] = problem.opinions(prior)
+            found.append((number, problem.run.labels, problem.score(opinions[key], prior)))
     return pd.DataFrame(found).groupby([0, 1]).mean().groupby(level=0).mean()[2].round(3).tolist()
 
 
@@ -113,11 +114,13 @@ RUNS |= {task: Run(task, "fast", usual_labels(task)) for task in SUITE}
 
 
 def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS) -> dict[str, Any]:
-    every, tried = {name: problems(run, data_dir, cache) for name, run in runs.items()}, trials()
-    scores = pd.DataFrame(
-        {name: task_scores(some, list(tried.values())) for name, some in every.items()}, list(tried)
-    ).T
-    final = {name: task_scores(some, [chosen(scores), chosen(scores.drop(name))]) for name, some in every.items()}
+    tried = trials()
+
+    def scored(name: str, priors: list[Priors]) -> list[float]:
+        return task_scores(problems(runs[name], data_dir, cache), priors)
+
+    scores = pd.DataFrame({name: scored(name, list(tried.values())) for name in runs}, list(tried)).T
+    final = {name: scored(name, [chosen(scores), chosen(scores.drop(name))]) for name in runs}
     return {"priors": asdict(chosen(scores)), "trials": scores.to_dict("index"), "fitted, and left out": final}
 
 
