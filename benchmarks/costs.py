@@ -57,9 +57,9 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     usual = pipeline("zero-shot-classification", LANGUAGES["en"].entailment, dtype=DTYPES[run.precision], batch_size=32)
     by_description, new = {words: label for label, words in split.classes.items()}, list(split.test["text"])
 
-    def zero_shot(some: list[str]) -> list[str]:
-        order = np.argsort(list(map(len, some)))  # which saves it padding, as ours does
-        found = usual([some[row] for row in order], list(by_description), hypothesis_template="{}")
+    def zero_shot(batch: list[str]) -> list[str]:
+        order = np.argsort(list(map(len, batch)))  # which saves it padding, as ours does
+        found = usual([batch[row] for row in order], list(by_description), hypothesis_template="{}")
         return [by_description[found[place]["labels"][0]] for place in order.argsort()]
 
     turns, said = [new[:8], *(new[TURN * number :][:TURN] for number in range(ROUNDS))], dict[str, list[str]]()

@@ -5,6 +5,8 @@ tasks' mean score gains enough. A task's score is the mean over its counts of la
 accuracy on any other.
 """
 
+import gc
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,10 +16,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
-from acat_ascm.experiments.runner.records import recorded
+from acat_ascm.core.writing import write_atomically
+from acat_ascm.experiments.runner.records import fingerprint, recorded
 from acat_ascm.fewshot.config import Priors
 from acat_ascm.fewshot.fusion import SourceLogits, combine
 from benchmarks.methods import Encoded, encode_once
+from benchmarks.runner import our_method
 from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
 
 START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 3, 3, 1.5, 0.15)
@@ -76,9 +80,9 @@ def problems(run: Run, data_dir: str, cache: str | None) -> list[Problem]:
     return list(_draws(run, encoded, truth, counts))
 
 
-def task_scores(some: Sequence[Problem], priors: Sequence[Priors]) -> list[float]:
+def task_scores(task_problems: Sequence[Problem], priors: Sequence[Priors]) -> list[float]:
     found = []
-    for problem in some:
+    for problem in task_problems:
         opinions: dict[tuple[float, ...], list[SourceLogits]] = {}
         for number, prior in enumerate(priors):
             key = prior.label_variance, prior.log_odds_scale * (problem.run.protocol == "job")
@@ -117,7 +121,12 @@ def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS)
     tried = trials()
 
     def scored(name: str, priors: list[Priors]) -> list[float]:
-        return task_scores(problems(runs[name], data_dir, cache), priors)
+        "Kept beside the cache, so that a stopped fit goes on."
+        file = Path(cache or ".") / f"priors-{fingerprint([name, list(map(asdict, priors)), our_method()])}.json"
+        if not file.exists():
+            write_atomically(file, json.dumps(task_scores(problems(runs[name], data_dir, cache), priors)).encode())
+            gc.collect()  # the task's models
+        return list(json.loads(file.read_bytes()))
 
     scores = pd.DataFrame({name: scored(name, list(tried.values())) for name in runs}, list(tried)).T
     final = {name: scored(name, [chosen(scores), chosen(scores.drop(name))]) for name in runs}

@@ -85,16 +85,19 @@ def plain_step(backbone: Backbone, prompts: Sequence[Prompt], size: int) -> Call
         min(256, backbone.parts.max_length),
     )
 
-    def loss(some: Sequence[Prompt], targets: list[int]) -> Tensor:
-        ids = torch.tensor([[*p.ids, *[pad] * (length - len(p.ids))] for p in some], device=device)
+    def loss(batch: Sequence[Prompt], targets: list[int]) -> Tensor:
+        ids = torch.tensor([[*p.ids, *[pad] * (length - len(p.ids))] for p in batch], device=device)
         logits = model(ids, attention_mask=ids != pad).logits
-        rows, places = zip(*((row, place) for row, prompt in enumerate(some) for place in prompt.masks))
+        rows, places = zip(*((row, place) for row, prompt in enumerate(batch) for place in prompt.masks))
         return cross_entropy(logits[list(rows), list(places)], torch.tensor(targets, device=device))
 
     def step(_: int) -> None:
         chosen = [prompts[row] for row in next(shuffled(len(prompts), size, rng))]
         corrupted, targets = zip(*(corrupt(prompt, backbone, rng) for prompt in chosen))
-        (loss(chosen, [0] * len(chosen)) + loss(corrupted, [token for some in targets for token in some])).backward()
+        (
+            loss(chosen, [0] * len(chosen))
+            + loss(corrupted, [token for row_targets in targets for token in row_targets])
+        ).backward()
         optimiser.step()
         optimiser.zero_grad()
 

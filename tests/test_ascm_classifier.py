@@ -269,7 +269,7 @@ def test_a_mistake_is_named_before_a_model_loads(make, no_model, arguments, data
 def test_joined_patterns_read_the_pool_once_and_the_report_repeats_the_fit(make, monkeypatch, joined, passes):
     run, read, pool = Backbone._run, [], [f"{text} {number}" for number, text in enumerate(POOL)]
     monkeypatch.setattr(
-        Backbone, "_run", lambda self, some, *rest: read.append(len(some.prompts)) or run(self, some, *rest)
+        Backbone, "_run", lambda self, batch, *rest: read.append(len(batch.prompts)) or run(self, batch, *rest)
     )
     first = make(settings={"joined": joined}).fit(TEXTS, LABELS, pool)
     read.clear()

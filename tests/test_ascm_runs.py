@@ -112,7 +112,9 @@ def test_the_final_classifier_keeps_a_pairs_texts_apart(task, pattern, tmp_path,
 @pytest.mark.parametrize("method", ["ascm+pet", "no-si"])
 def test_following_the_paper_changes_all_six_things(method, tmp_path, monkeypatch):
     request = replace(REQUEST, method=method, follow="paper", changes={})
-    release, paper = (ascm.describe_ascm(replace(request, follow=own))["settings"] for own in ("release", "paper"))
+    release, paper = (
+        ascm.describe_ascm(replace(request, follow=reading))["settings"] for reading in ("release", "paper")
+    )
     changed = {name: value for name, value in paper.items() if value != release[name]}
     assert changed == {"min_similarity": 0.6, "synonym_batch_size": 16, "few_steps": 300, "distil_epochs": 5000}
 
@@ -121,10 +123,10 @@ def test_following_the_paper_changes_all_six_things(method, tmp_path, monkeypatc
     monkeypatch.setattr(ascm_method, "distil", lambda student, pool, ensemble, *_: seen_by_student.append(ensemble))
     seen_by_student = []
     found = results(tmp_path, method=method, follow="paper", n_patterns=2, changes=SHORT | {"micro_batch": 2})
-    assert all(isinstance(own.model.head.scm[1], nn.BatchNorm1d) for own in seen[0].learners)
+    assert all(isinstance(learner.model.head.scm[1], nn.BatchNorm1d) for learner in seen[0].learners)
     assert found["micro_batch"] == 16 and len(seen_by_student) == (method == "ascm+pet")
     for ensemble in seen_by_student:
-        chances = [softmax(own.latest, 1) for own in seen[0].learners]
+        chances = [softmax(learner.latest, 1) for learner in seen[0].learners]
         assert np.exp(ensemble) == pytest.approx(np.mean(chances, 0), abs=1e-6)
 
 

@@ -43,7 +43,7 @@ def put(tmp_path):
 
 def learnt(*sources, texts=(), label=None, classes=()):
     found = read_training_set(sources, None, [], texts, [label] if label else [], classes)
-    return [(*row.values(), own) for row, own in zip(found.rows, found.labels)]
+    return [(*row.values(), given) for row, given in zip(found.rows, found.labels)]
 
 
 TWO = [("The soup is cold", "food"), ("What a goal", "sport")]

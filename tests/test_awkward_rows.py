@@ -22,7 +22,7 @@ def test_copies_teach_and_judge_as_one_row(tiny):
     noise = np.random.default_rng(0).permutation(LABELS).tolist()  # so that only a copy could predict a label
     copies = [form(text) for form in (str, str.upper, " {} ".format) * 3 for text in TEXTS]
     once, often = (
-        ASCMClassifier(tiny, embedder=tiny, verbose=False).fit(*own) for own in ((TEXTS, noise), (copies, noise * 9))
+        ASCMClassifier(tiny, embedder=tiny, verbose=False).fit(*data) for data in ((TEXTS, noise), (copies, noise * 9))
     )
     assert often.report_["estimate"] == once.report_["estimate"]
     assert often.report_["estimate"]["rows"] == 30 and often.report_["estimate"]["accuracy"] < 0.6
@@ -37,7 +37,9 @@ def test_a_class_label_column_gives_its_names_and_its_unlabelled_rows():
     table = datasets.Dataset.from_dict({"text": TEXTS, "label": [0, 1] + [-1] * 28}, features)
     problem = planned(table["text"], table["label"]).task
     assert problem.examples.classes == [0, 1, 2] and len(problem.examples.pool) == 28
-    assert problem.queries == [[name] for name in TOPICS] and [own.name for own in problem.descriptions] == list(TOPICS)
+    assert problem.queries == [[name] for name in TOPICS] and [
+        description.name for description in problem.descriptions
+    ] == list(TOPICS)
 
 
 def test_blank_texts_keep_their_place_and_get_even_probabilities(tiny, capsys):

@@ -59,8 +59,8 @@ def test_a_verbalizer_of_several_tokens_is_refused(backbone):
 @pytest.mark.parametrize(("models", "teachers"), [(2, 1), (3, 1), (12, 3), (18, 4)])
 def test_ipets_teachers_are_a_quarter_of_the_others(models, teachers):
     votes, rng = [Vote(index, FIRST) for index in range(models)], np.random.default_rng(0)
-    draws = [[own.weight for own in choose_teachers(1, votes, 0.25, rng)] for _ in range(60)]
-    assert {len(set(own)) for own in draws} == {teachers} and set(np.ravel(draws)) == set(range(models)) - {1}
+    draws = [[vote.weight for vote in choose_teachers(1, votes, 0.25, rng)] for _ in range(60)]
+    assert {len(set(draw)) for draw in draws} == {teachers} and set(np.ravel(draws)) == set(range(models)) - {1}
 
 
 def test_ipet_fills_the_quota_of_a_class_that_is_rare_or_never_predicted():
@@ -87,7 +87,7 @@ def test_every_generation_starts_from_the_pretrained_weights(backbone, monkeypat
     examples = Examples(EXAMPLES.classes, ROWS[:labelled], EXAMPLES.labels[:labelled], EXAMPLES.pool)
     generations(backbone, [PAIR], examples, Pet(steps=2, rate=1e-2, repeats=2, rounds=2), np.random.default_rng(0))
     assert seen == np.repeat(sizes, 2).tolist()
-    assert len(starts) == 2 * np.count_nonzero(sizes) and all(own.equal(starts[0]) for own in starts)
+    assert len(starts) == 2 * np.count_nonzero(sizes) and all(start.equal(starts[0]) for start in starts)
 
 
 def test_a_random_teacher_is_another_pattern_as_it_began_the_round():

@@ -143,7 +143,7 @@ def test_numbers_that_cant_be_packed_are_refused():
 
 def test_a_stored_record_with_predictions_opens():
     results = (record := read_record(Path(__file__).parent / "stored/records/predictions/smoke.json"))["results"]
-    assert {name: row_scores(own).mean() for name, own in results["predictions"].items()} == pytest.approx(
+    assert {name: row_scores(stored).mean() for name, stored in results["predictions"].items()} == pytest.approx(
         results["metrics"]
     )
     assert [contest.logits.shape for contest, _ in contests([record])] == [(2, 60, 4)] * 2
@@ -157,7 +157,7 @@ def test_information_is_the_mutual_information_of_a_text_and_its_class():
 def test_a_model_with_one_answer_is_neither_smooth_nor_informative():
     neighbours, constant = np.array([[1], [0], [3], [2]]), np.tile([9.0, 0], (4, 1))
     assert rankers.smoothness(constant, neighbours) == 0 and rankers.information(constant) == pytest.approx(0)
-    assert [rankers.smoothness(np.eye(2)[own], neighbours) for own in ([0, 0, 1, 1], [0, 1, 0, 1])] == [0.5, -0.5]
+    assert [rankers.smoothness(np.eye(2)[labels], neighbours) for labels in ([0, 0, 1, 1], [0, 1, 0, 1])] == [0.5, -0.5]
 
 
 def test_agreement_with_others_ignores_how_sure_the_model_is():
@@ -175,7 +175,9 @@ def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeyp
     [(recipe, logits, _, _)], found = seen, contests([record, record])
     assert [accuracies.tolist() for _, accuracies in found] == record["results"]["rounds"]
     for number, (contest, _) in enumerate(found):
-        assert softmax(contest.logits, 2) == pytest.approx(softmax([own[number] for own in logits], 2), abs=0.02)
+        assert softmax(contest.logits, 2) == pytest.approx(
+            softmax([pattern_logits[number] for pattern_logits in logits], 2), abs=0.02
+        )
     assert not any(row["a"] in json.dumps(record) for row in recipe.examples.rows + recipe.examples.pool)
 
     on_test = run_ascm(replace(request, scored="test"), None, tmp_path)["results"]

@@ -51,7 +51,7 @@ def test_review_leaves_rows_that_are_as_right_as_promised(run):
 
     names, chances = marked[["prediction", "choice_2", "choice_3"]], marked.filter(regex="confidence|probability")
     expected = pd.DataFrame(load("model").predict_proba(marked["text"]), columns=list(TOPICS))
-    np.testing.assert_allclose(chances, [expected.loc[row, own] for row, own in enumerate(names.values)], atol=1e-4)
+    np.testing.assert_allclose(chances, [expected.loc[row, name] for row, name in enumerate(names.values)], atol=1e-4)
     assert (np.diff(chances) <= 0).all()
 
 
@@ -70,7 +70,7 @@ def test_a_better_model_is_told_from_a_worse_one(run):
         run(f"train {name}.csv --out {name}")
     found = json.loads(run("evaluate good test.csv --against bad --json").out)
     new, old = (table(run(f"predict {name} test.csv"))["prediction"] for name in ("good", "bad"))
-    assert [own["row"] for own in found["against"]["changed"]] == np.flatnonzero(new != old).tolist()
+    assert [change["row"] for change in found["against"]["changed"]] == np.flatnonzero(new != old).tolist()
     assert found["against"]["difference"] == pytest.approx(found["accuracy"] - found["against"]["accuracy"])
     assert found == load("good").evaluate(*toy_texts(300, 2), against=load("bad"))
     assert "This model is better" in run("evaluate good test.csv --against bad").out
@@ -94,10 +94,10 @@ def test_several_labels_from_a_file_to_a_sheet_and_back(spell, run):
     (first, a), (second, b) = toy_texts(60), toy_texts(61, 1)
     texts = [x if row % 2 else f"{x} {y}" for row, (x, y) in enumerate(zip(first, second[1:]))]
     labels = [[p] if row % 2 else sorted([p, q]) for row, (p, q) in enumerate(zip(a, b[1:]))]
-    write("train.csv", texts, [spell(own) for own in labels])
+    write("train.csv", texts, [spell(row_labels) for row_labels in labels])
     run("train train.csv --multilabel --out model")
     predicted = table(run("predict model train.csv --top 2"))
-    assert np.mean(predicted["prediction"] == [";".join(own) for own in labels]) > 0.7
+    assert np.mean(predicted["prediction"] == [";".join(row_labels) for row_labels in labels]) > 0.7
     assert json.loads(run("evaluate model train.csv --json --report page.html").out)["micro_f1"] > 0.85
     assert load("model").classes_.tolist() == list(TOPICS) and "choice_1" in predicted
 

@@ -100,7 +100,9 @@ def test_several_labels_are_learnt_and_scored_as_scikit_learn_scores_them(severa
 
 def test_a_matrix_keeps_the_order_of_its_columns(tiny):
     texts, labels = label_sets(60, 0)
-    table = pd.DataFrame({name: [int(name in own) for own in labels] for name in sorted(TOPICS, reverse=True)})
+    table = pd.DataFrame(
+        {name: [int(name in row_labels) for row_labels in labels] for name in sorted(TOPICS, reverse=True)}
+    )
     classifier = fit(tiny, texts, table, multilabel=True)
     assert classifier.classes_.tolist() == list(table) and np.mean(classifier.predict(texts) == table) > 0.85
     assert cross_val_score(clone(classifier), texts, table.to_numpy(), cv=2, scoring="f1_micro").mean() > 0.7

@@ -18,7 +18,7 @@ MODULES = {"scikit-learn": ["sklearn"], "pyyaml": ["yaml"], "ipython": ["IPython
 
 
 def modules(requirements):
-    names = (re.match(r"[\w-]+", own)[0] for own in requirements.split())
+    names = (re.match(r"[\w-]+", requirement)[0] for requirement in requirements.split())
     return {module for name in names for module in MODULES.get(name, [name.replace("-", "_")])}
 
 
@@ -49,7 +49,7 @@ def test_every_import_is_declared():
 
 def test_the_oldest_versions_that_are_tested_are_the_floors():
     def versions(text, sign):
-        return {name: re.sub(r"(\.0)+$", "", own) for name, own in re.findall(rf"([\w-]+){sign}([\d.]+)", text)}
+        return {name: re.sub(r"(\.0)+$", "", number) for name, number in re.findall(rf"([\w-]+){sign}([\d.]+)", text)}
 
     floors = versions(f"{SETTINGS['package']['requirements']} {SETTINGS['extras']['onnx']}", ">=")
     assert versions((ROOT / "constraints-oldest.txt").read_text(), "==") == floors

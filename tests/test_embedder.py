@@ -47,11 +47,11 @@ def fused(tiny, encoder):
 def test_it_learns_explains_suggests_and_estimates(fused, tiny, encoder):
     assert fused.score(*TEST) > 0.95 and fused.report_["estimate"]["high"] > 0.95
     sources = fused.report_["sources"]
-    assert [(own["kind"], own["model"]) for own in sources] == [("mask", tiny), ("sentence", encoder)]
-    assert sum(own["weight"] for own in sources) == pytest.approx(1)
+    assert [(source["kind"], source["model"]) for source in sources] == [("mask", tiny), ("sentence", encoder)]
+    assert sum(source["weight"] for source in sources) == pytest.approx(1)
     explanation = fused.explain("today it was rain and snow")
     assert explanation.prediction == "weather" and explanation.fillers
-    assert max(explanation.parts, key=lambda own: own.weight).text in (" rain", " snow")
+    assert max(explanation.parts, key=lambda part: part.weight).text in (" rain", " snow")
     doubted = fused.suggest(TEXTS, ["sport", *LABELS[1:]])["row"].tolist()
     assert doubted[0] == 0 and len(doubted) <= 2
 
@@ -77,7 +77,7 @@ def test_both_exports(fused, tmp_path):
     about = fused.export(
         tmp_path / "stock", "transformers", unlabeled=POOL, settings={"rate": 3e-3, "micro_batch": None}
     )
-    answers = [own["label"] for own in pipeline("text-classification", str(tmp_path / "stock"))(TEST[0])]
+    answers = [answer["label"] for answer in pipeline("text-classification", str(tmp_path / "stock"))(TEST[0])]
     assert about["agreement"] > 0.8 and np.mean(answers == fused.predict(TEST[0])) > 0.8
 
 
@@ -95,7 +95,7 @@ def test_a_source_that_earns_no_weight_is_never_loaded_again(encoder, tmp_path, 
         blind, embedder=encoder, patterns=["{mask} a a a a a a {text}"], effort="fast", verbose=False
     )
     classifier.fit(padded, labels).save(tmp_path / "model")
-    assert [own["weight"] for own in classifier.report_["sources"]] == [0, 1]
+    assert [source["weight"] for source in classifier.report_["sources"]] == [0, 1]
     shutil.rmtree(blind)
     loaded = load(tmp_path / "model")
     assert loaded.score(padded, labels) > 0.9 and loaded.explain("rain").fillers == []
@@ -127,7 +127,7 @@ def test_tuned_trains_the_encoder_and_the_sources_teach_each_other(tiny, encoder
         )
 
     assert alone(frozen) < 0.8 and alone(tuned) > 0.95 and tuned.score(*new) > 0.95
-    assert sorted((own["student"], own["teacher"]) for own in tuned.report_["lessons"]) == [(0, 1), (1, 0)]
+    assert sorted((lesson["student"], lesson["teacher"]) for lesson in tuned.report_["lessons"]) == [(0, 1), (1, 0)]
     assert tuned.report_["estimate"]["of"] == "the model before fine-tuning"
     tuned.save(tmp_path)
     assert (load(tmp_path, device=device).predict_proba(texts) == tuned.predict_proba(texts)).all()

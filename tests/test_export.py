@@ -99,8 +99,8 @@ ODD = ["rain", None, np.nan, np.float32("nan"), pd.NA, pd.NaT, " \n", 5, np.floa
 @pytest.mark.parametrize(
     ("texts", "fields"),
     [
-        *((own, ["a"]) for own in (ODD, tuple(ODD), pd.Series(ODD), np.array(ODD, object)[:, None], PAIRS, [])),
-        *((own, ["a", "0"]) for own in (PAIRS, PAIRS.convert_dtypes(), PAIRS[:0], [{"a": "rain"}, {0: "soup"}])),
+        *((given, ["a"]) for given in (ODD, tuple(ODD), pd.Series(ODD), np.array(ODD, object)[:, None], PAIRS, [])),
+        *((given, ["a", "0"]) for given in (PAIRS, PAIRS.convert_dtypes(), PAIRS[:0], [{"a": "rain"}, {0: "soup"}])),
         (Dataset.from_dict({"a": ["rain", None], "b": [1, 2]}), ["a"]),
     ],
 )
@@ -119,13 +119,15 @@ def test_an_export_refuses_what_the_original_refuses(texts):
 
 def test_an_int8_export_is_far_smaller_and_gives_nearly_the_same_answers(tmp_path):
     sizes = {"hidden_size": 128, "intermediate_size": 2000, "num_hidden_layers": 1, "initializer_range": 0.03}
-    mask, sentence = (make_tiny_model(tmp_path / own, own, vocab_size=400, **sizes) for own in ("roberta", "mpnet"))
+    mask, sentence = (
+        make_tiny_model(tmp_path / family, family, vocab_size=400, **sizes) for family in ("roberta", "mpnet")
+    )
     original = ASCMClassifier(mask, embedder=sentence, verbose=False).fit(*toy_texts(12))
     original.save(tmp_path / "model")
     out, texts = tmp_path / "out", toy_texts(40, seed=1)[0]
     assert main(f"export {tmp_path / 'model'} --format onnx --precision int8 --out {out}".split()) == 0
     sources = original._network.sources
-    fp32 = sum(4 * weight.numel() for own in sources for weight in own.backbone.layers.parameters())
+    fp32 = sum(4 * weight.numel() for source in sources for weight in source.backbone.layers.parameters())
     assert len(sources) == 2 and (out / "model.onnx.data").stat().st_size < 0.4 * fp32  # it holds the heads too
     found, expected = (exported := Classifier(out)).predict_proba(texts), original.predict_proba(texts)
     assert 1e-5 < np.abs(found - expected).max() < 0.05 < expected.std(0).min()
@@ -154,7 +156,9 @@ def test_an_export_gives_several_labels_a_row(format, precision, backbone, tmp_p
         assert exported.predict(["rain", " "]).tolist() == [[1, 0, 1], [0, 0, 0]]
     else:
         student = pipeline("text-classification", str(tmp_path), top_k=None)
-        found = [[own["score"] for own in sorted(each, key=lambda own: own["label"])] for each in student(texts)]
+        found = [
+            [answer["score"] for answer in sorted(each, key=lambda entry: entry["label"])] for each in student(texts)
+        ]
         np.testing.assert_allclose(found, expected, atol=0.15)
         assert student.model.dtype == torch.bfloat16 and "top_k=None" in readme_code(tmp_path)
         lowest = 0.025 ** (1 / 6)  # the rate at which all six held-out texts would agree one time in forty
@@ -188,7 +192,7 @@ def test_a_stock_student_learns_and_runs_in_a_pipeline(tiny, tmp_path, monkeypat
     for more in ("--set rate=1e-9 --set min_steps=1 --set epochs=1", "--set rate=3e-3 --overwrite"):
         assert main(f"{command} {more}".split()) == 0
         student = pipeline("text-classification", "out", truncation=True)
-        agreement = np.mean([own["label"] for own in student(new)] == teacher.predict(new))
+        agreement = np.mean([answer["label"] for answer in student(new)] == teacher.predict(new))
         assert (agreement > 0.8) == ("overwrite" in more)
         assert abs(json.loads(Path("out/export.json").read_text())["agreement"] - agreement) < 0.25
     assert "The student agrees with the model on" in capsys.readouterr().err

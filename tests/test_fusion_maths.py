@@ -95,7 +95,7 @@ def test_the_weights_are_the_most_probable_ones():
     opinions = rng.normal(size=(2, 30, 3)) + np.array([2, 0.3])[:, None, None] * np.eye(3)[labels]
 
     def surprise(logs):
-        chances = softmax(sum(w * own for w, own in zip(expected * np.exp(logs[0] + logs[1:]), opinions)), 1)
+        chances = softmax(sum(w * opinion for w, opinion in zip(expected * np.exp(logs[0] + logs[1:]), opinions)), 1)
         prior = multivariate_normal(cov=np.diag([PRIORS.temperature_spread, *[PRIORS.weight_spread] * 2]) ** 2)
         return log_loss(labels, chances, normalize=False) - prior.logpdf(logs)
 
@@ -131,8 +131,8 @@ def views(signals, shares=(1 / 3,) * 3, n_labelled=24, names=(0, 0)):
 
 
 def accuracy(evidence, truth, pooled=True):
-    given = evidence if pooled else [replace(own, pool=own.pool[:0]) for own in evidence]
-    return (fuse(given, FAST.fusion).logits(evidence, [own.pool for own in evidence]).argmax(1) == truth).mean()
+    given = evidence if pooled else [replace(source, pool=source.pool[:0]) for source in evidence]
+    return (fuse(given, FAST.fusion).logits(evidence, [source.pool for source in evidence]).argmax(1) == truth).mean()
 
 
 @pytest.mark.parametrize("good", [0, 1])

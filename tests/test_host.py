@@ -93,7 +93,7 @@ def test_numpys_scalars_are_as_good_as_pythons(estimator, more, tiny, tmp_path):
     settings = {"max_length": np.int64(64), "layers": np.int64(0), **more}
     fitted = estimator(np.str_(tiny), settings=settings, seed=np.int64(1), verbose=np.False_).fit(TEXTS, LABELS)
     fitted.save(tmp_path, overwrite=np.True_)
-    plain = estimator(tiny, settings={name: own.item() for name, own in settings.items()}, seed=1, verbose=False)
+    plain = estimator(tiny, settings={name: value.item() for name, value in settings.items()}, seed=1, verbose=False)
     loaded = load(tmp_path)
     assert loaded.get_params() == plain.get_params() and loaded.report_ == plain.fit(TEXTS, LABELS).report_
     assert len(loaded.suggest(TEXTS, n=np.int64(2))) == 2
@@ -110,10 +110,10 @@ LONG = {
 @pytest.mark.parametrize("kind", LONG)
 def test_a_huge_text_costs_only_its_ends_and_gives_the_same_prompt(kind, backbone, monkeypatch):
     templates = [backbone.template(parse_pattern("{mask} : {text}"), 32, rule) for rule in ("longest", "middle")]
-    expected = [own._prompt(own.tokenize([LONG[kind](20_000)]), 1) for own in templates]
+    expected = [template.fill(template.tokenize([LONG[kind](20_000)])) for template in templates]
     read, raw = [], PlainTokenizer._raw
     monkeypatch.setattr(PlainTokenizer, "_raw", lambda self, texts: read.extend(map(len, texts)) or raw(self, texts))
-    assert [own([{"text": "soup"}, {"text": LONG[kind](1_000_000)}])[1] for own in templates] == expected
+    assert [template([{"text": "soup"}, {"text": LONG[kind](1_000_000)}])[1] for template in templates] == expected
     assert sum(read) < 100_000
 
 

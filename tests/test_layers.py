@@ -21,7 +21,9 @@ def imported(source, folder):
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
     ours = [f"{name.removeprefix('acat_ascm.')}." for name in names if name.startswith("acat_ascm.")]
-    found = {next((own for own in LAYERS if name.startswith(f"{own}.")), "api") for name in ours}  # or a public name
+    found = {
+        next((layer for layer in LAYERS if name.startswith(f"{layer}.")), "api") for name in ours
+    }  # or a public name
     return found - {folder}
 
 

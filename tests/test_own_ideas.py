@@ -44,7 +44,7 @@ class KeepOdd(torch.nn.Linear):
     def forward(self, states):
         return 0 * self.weight.sum() + (torch.arange(self.in_features) % 2 - 0.5).expand(len(states), -1)
 """
-TASK = {"train": "train.csv", "test": "test.csv", "classes": {name: [name, *some] for name, some in TOPICS.items()}}
+TASK = {"train": "train.csv", "test": "test.csv", "classes": {name: [name, *words] for name, words in TOPICS.items()}}
 TASK["patterns"] = ["{text} it is {mask} .", "{mask} : {text}", "{text} about {mask}"]
 QUICK = {"steps": 30, "few_steps": 30, "synonym_epochs": 2, "rate": 2e-3, "head_rate": 2e-3, "mlm_weight": 0}
 LONGER = QUICK | {"steps": 200, "rate": 3e-3, "head_rate": 1e-2}

@@ -13,7 +13,7 @@ def shows_something(source):
     if source.startswith("%%") or "#| hide" in source or "#| export" in source:
         return False
     last = ast.parse(source).body[-1:]
-    return any(isinstance(own, ast.Expr) and not any(name in ast.unparse(own) for name in SILENT) for own in last)
+    return any(isinstance(node, ast.Expr) and not any(name in ast.unparse(node) for name in SILENT) for node in last)
 
 
 def code_cells():

@@ -143,7 +143,9 @@ def test_runs_keep_off_cudnns_attention_and_record_their_precision(tmp_path, mon
         superglue.run_superglue("CB", "p-tuning", 1, 0, None, None, tmp_path, {"max_steps": 1}, 12, "bf16"),
     ]
     assert seen == {(False, torch.bfloat16)} and torch.backends.cuda.cudnn_sdp_enabled()
-    assert all(own["hardware"]["precision"] == "bf16" and "precision: bf16" in own["command"] for own in records)
+    assert all(
+        record["hardware"]["precision"] == "bf16" and "precision: bf16" in record["command"] for record in records
+    )
 
 
 @pytest.mark.parametrize("method", ["ascm+sl", "baseline", "ipet", "supervised", "uda", "mixtext"])
@@ -161,16 +163,16 @@ def test_the_cost_counts_the_training_passes_that_a_run_makes(method, tmp_path, 
 
         monkeypatch.setattr(module, "run_layers", counted)
     run_ascm(Request(**run.parameters), None, tmp_path)
-    made, expected = made[:: 1 + (method == "mixtext")], [own for own in costs.passes(run) if own.trains]
-    assert len(made) == sum(own.count for own in expected)
-    assert sum(made) == pytest.approx(sum(own.count * own.rows for own in expected), rel=0.05)
+    made, expected = made[:: 1 + (method == "mixtext")], [step for step in costs.passes(run) if step.trains]
+    assert len(made) == sum(step.count for step in expected)
+    assert sum(made) == pytest.approx(sum(step.count * step.rows for step in expected), rel=0.05)
 
 
 def test_the_first_run_takes_about_an_hour_and_costs_only_what_is_left(tmp_path, capsys, no_model):
     first = ["ascm-figure-4", "--scale", "paper", "--tasks", "AG-news", "--seeds", "0"]
     assert main(["reproduce", *first, "--dry-run", "--out", str(tmp_path)]) == 0
     listed, notices = capsys.readouterr()
-    assert listed.split()[2::3] == [f"ag_news-ascm+{own}-10-roberta-large-seed0" for own in ("ipet", "sl")]
+    assert listed.split()[2::3] == [f"ag_news-ascm+{stair}-10-roberta-large-seed0" for stair in ("ipet", "sl")]
     [(runs, to_do, low, _, high)] = (line.split()[1:] for line in notices.splitlines() if "ascm-figure-4" in line)
     assert runs == to_do == "2" and 0.5 < float(low) < 1 < float(high) < 2 and "estimates" in notices
     both = [run for run in grid(["ascm_figure_4"], "paper") if str(run) in listed]
@@ -199,13 +201,17 @@ def test_the_preflight_fetches_each_download_once_and_names_all_that_fail(paper,
 
 
 def test_a_trial_trains_every_stage_with_its_runs_own_batches(paper, monkeypatch):
-    [run] = (own for own in preflight.representatives(paper) if str(own).endswith("sl-100-roberta-large-seed0"))
+    [run] = (
+        candidate
+        for candidate in preflight.representatives(paper)
+        if str(candidate).endswith("sl-100-roberta-large-seed0")
+    )
     assert run.parameters["task"] == "yelp_review_full"
     monkeypatch.setattr(preflight, "FRESH_STEPS", 3)
     monkeypatch.setattr("acat_ascm.ascm.method.FRESH_STEPS", 3)
     lessons, distilled = spy(monkeypatch, fine_tuning, "train"), spy(monkeypatch, distillation, "train")
     preflight.trial(Run(run.notebook, run.parameters | {"model": None}), None, None, "fp32")
-    assert [(own[3].steps, own[3].micro_batch) for own in lessons] == [(4, 16)] * 4
+    assert [(lesson[3].steps, lesson[3].micro_batch) for lesson in lessons] == [(4, 16)] * 4
     assert distilled[0][0].kind == "plain"
 
 
@@ -267,7 +273,7 @@ def test_redo_replaces_what_cant_carry_a_claim_in_the_folders_precision(tmp_path
     assert main([*command, "--redo"]) == 0 and len(made) == 3
     assert (records / "replaced" / path.name).exists() and len(list(records.glob("*.json"))) == 2
     assert main([*command, "--redo", "--precision", "fp32"]) == 0
-    assert [json.loads(own.read_bytes())["hardware"]["precision"] for own in records.glob("*.json")] == ["fp32"] * 2
+    assert [json.loads(path.read_bytes())["hardware"]["precision"] for path in records.glob("*.json")] == ["fp32"] * 2
 
 
 def test_methods_and_numbers_of_labels_select_runs(tmp_path, capsys, no_model):

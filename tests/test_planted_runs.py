@@ -18,7 +18,7 @@ def write_reviews(folder, test_names=NAMES):
     (folder / "suite/sst5").mkdir(parents=True)
     for split, count, names in (("train", 90, NAMES), ("test", 30, test_names)):
         texts, topics = toy_texts(count, seed=count)
-        table = pd.DataFrame({"text": [" ".join(own.split()[:8]) for own in texts], "label": map(names.get, topics)})
+        table = pd.DataFrame({"text": [" ".join(text.split()[:8]) for text in texts], "label": map(names.get, topics)})
         table.loc[count] = ["soup " * 13, "negative"]
         table.to_csv(folder / f"suite/sst5/{split}.csv", index=False)
     return folder
@@ -31,7 +31,7 @@ def test_neutral_and_long_reviews_are_left_out(tmp_path):
 def test_no_seed_trains_on_a_development_row():
     train = Reviews([{"text": str(n)} for n in range(400)], [0] * 400)
     drawn = [frozenset(int(row["text"]) for row in labelled_rows(train, seed).rows) for seed in range(10)]
-    assert len(set(drawn)) == 10 and all(len(own) == 128 and min(own) >= 200 for own in drawn)
+    assert len(set(drawn)) == 10 and all(len(lengths) == 128 and min(lengths) >= 200 for lengths in drawn)
 
 
 def test_the_repaired_method_has_the_estimators_repairs():

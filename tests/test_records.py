@@ -65,14 +65,15 @@ def test_a_run_with_a_record_of_format_1_is_not_repeated(tmp_path, monkeypatch):
     ("changes", "same"), [({"micro_batch": 2}, True), ({"steps": 300, "mlm_weight": 1}, True), ({"steps": 9}, False)]
 )
 def test_the_key_follows_the_result(changes, same):
-    usual, changed = (run_key(ascm.describe_ascm(replace(REQUEST, changes=own))) for own in ({}, changes))
+    usual, changed = (run_key(ascm.describe_ascm(replace(REQUEST, changes=given))) for given in ({}, changes))
     assert (usual == changed) == same
 
 
 def test_follow_changes_the_key_only_of_the_methods_that_it_changes():
     for method, same in (("ascm+sl", False), ("synonyms", False), ("pet", True)):
         keys = {
-            run_key(ascm.describe_ascm(replace(REQUEST, method=method, follow=own))) for own in ("release", "paper")
+            run_key(ascm.describe_ascm(replace(REQUEST, method=method, follow=reading)))
+            for reading in ("release", "paper")
         }
         assert (len(keys) == 1) == same
     cells = [Cell("ascm+sl", task="ag_news", labels=10), Cell("uda", task="ag_news", labels=10)]
@@ -95,7 +96,8 @@ def test_an_mnli_record_without_the_separator_keeps_only_what_came_before_distil
 
 def test_acats_key_ignores_the_micro_batch_too():
     keys = [
-        run_key(describe_superglue("CB", "acat", 1, 0, None, own)) for own in ({}, {"micro_batch": 2}, {"epochs": 1})
+        run_key(describe_superglue("CB", "acat", 1, 0, None, given))
+        for given in ({}, {"micro_batch": 2}, {"epochs": 1})
     ]
     assert keys[0] == keys[1] != keys[2]
 

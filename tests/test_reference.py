@@ -45,9 +45,9 @@ def test_a_generated_page_is_up_to_date(page):
     assert eval(last.source, names).data == shown(page), f"Run nbs/{page}.ipynb again, as `make outputs` does."
 
 
-@pytest.mark.parametrize("own", PUBLIC, ids=lambda own: own.__qualname__)
-def test_a_docstring_has_every_argument_with_its_default(own):
-    section = inspect.getdoc(own).partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+@pytest.mark.parametrize("documented", PUBLIC, ids=lambda member: member.__qualname__)
+def test_a_docstring_has_every_argument_with_its_default(documented):
+    section = inspect.getdoc(documented).partition("Parameters\n----------\n")[2].partition("\n\n")[0]
     described = {}
     for head in re.findall(r"^\S.*", section, re.MULTILINE):
         names, _, kind = head.partition(" : ")
@@ -58,9 +58,11 @@ def test_a_docstring_has_every_argument_with_its_default(own):
         else:
             default = kind.partition(", default=")[2]
             described[names] = eval(default) if default else inspect.Parameter.empty
-    arguments = {name: each.default for name, each in inspect.signature(own).parameters.items() if name != "self"}
+    arguments = {
+        name: each.default for name, each in inspect.signature(documented).parameters.items() if name != "self"
+    }
     assert list(described.items()) == list(arguments.items())
-    assert re.search(rf"^## {PUBLIC[own]}\b", shown("reference"), re.MULTILINE)
+    assert re.search(rf"^## {PUBLIC[documented]}\b", shown("reference"), re.MULTILINE)
 
 
 def test_every_flag_has_a_help_text_and_an_entry():

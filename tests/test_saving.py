@@ -166,11 +166,11 @@ def swap_two_words(tokenizer):
     ("file", "change"),
     [
         ("backbone/tokenizer.json", swap_two_words),
-        ("backbone/tokenizer.json", lambda own: own.update(normalizer={"type": "Lowercase"})),
-        ("backbone/config.json", lambda own: own.update(num_attention_heads=4)),
-        ("model/model.json", lambda own: own["classes"].insert(0, "drink")),
-        ("model/model.json", lambda own: own["classes"].reverse()),
-        ("model/model.json", lambda own: own["network"]["sources"][0].update(pattern="{text} {mask} {mask}")),
+        ("backbone/tokenizer.json", lambda saved: saved.update(normalizer={"type": "Lowercase"})),
+        ("backbone/config.json", lambda saved: saved.update(num_attention_heads=4)),
+        ("model/model.json", lambda saved: saved["classes"].insert(0, "drink")),
+        ("model/model.json", lambda saved: saved["classes"].reverse()),
+        ("model/model.json", lambda saved: saved["network"]["sources"][0].update(pattern="{text} {mask} {mask}")),
     ],
 )
 def test_an_edited_model_is_refused(file, change, tmp_path):
@@ -186,7 +186,7 @@ def test_an_edited_model_is_refused(file, change, tmp_path):
 @pytest.mark.parametrize("name", ["fast", "acat", "student", "fused"])
 @pytest.mark.parametrize("change", [list.pop, list.reverse, lambda classes: classes.append(2 * classes[-1])])
 def test_the_classes_of_a_model_without_a_checksum_are_checked_too(name, change, tmp_path, no_model):
-    edit(shutil.copytree(STORED / name, tmp_path / name) / "model.json", lambda own: change(own["classes"]))
+    edit(shutil.copytree(STORED / name, tmp_path / name) / "model.json", lambda saved: change(saved["classes"]))
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / name)
 
@@ -203,7 +203,7 @@ def test_writers_to_one_folder_leave_one_whole_model(overwrite, tmp_path, monkey
     with ThreadPoolExecutor(4) as threads:
         jobs = {name: threads.submit(write, tmp_path / "model", name, overwrite) for name in "abcd"}
     refused = [job.exception() for job in jobs.values() if job.exception()]
-    assert len(refused) == (0 if overwrite else 3) and all("already holds" in str(own) for own in refused)
+    assert len(refused) == (0 if overwrite else 3) and all("already holds" in str(error) for error in refused)
     manifest, weights = read_folder(tmp_path / "model")
     assert manifest["classes"] == weights.decode() and not jobs[manifest["classes"]].exception()
     assert len(list((tmp_path / "model").iterdir())) == 2
@@ -224,7 +224,7 @@ def test_replacing_a_model_keeps_it_private_and_spares_the_one_it_was_linked_to(
         file.chmod(0o600)
         (second / file.name).symlink_to(file)
     write(second, "second")
-    assert [read_folder(own)[1] for own in (first, second)] == [b"first", b"second"]
+    assert [read_folder(folder)[1] for folder in (first, second)] == [b"first", b"second"]
     assert {file.stat().st_mode & 0o777 for file in second.iterdir()} == {0o600}
 
 

@@ -63,7 +63,7 @@ def test_a_page_is_whole_at_a_phones_width(name, site, browser):
 
 def test_every_link_to_a_section_finds_it():
     pages = {name: (NBS / "_docs" / name).read_text(encoding="utf-8") for name in PAGES}
-    anchors = {f"{name}#{own}" for name, html in pages.items() for own in re.findall(r' id="([^"]+)"', html)}
+    anchors = {f"{name}#{anchor}" for name, html in pages.items() for anchor in re.findall(r' id="([^"]+)"', html)}
     links = {
         (name, urljoin(name, unquote(link)))
         for name, html in pages.items()

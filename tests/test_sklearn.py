@@ -63,7 +63,7 @@ def test_the_checks_of_a_fitted_classifier(estimator):
 
 def test_a_pipeline_under_a_search_and_cross_validation(estimator):
     table = pd.DataFrame({"id": range(18), "body": [text.upper() for text in TEXTS]})
-    steps = make_pipeline(FunctionTransformer(lambda own: own["body"].str.lower()), estimator)
+    steps = make_pipeline(FunctionTransformer(lambda table: table["body"].str.lower()), estimator)
     grid = {f"{steps.steps[1][0]}__seed": [0, 1]}
     search = GridSearchCV(steps, grid, cv=2, scoring="neg_log_loss", error_score="raise", refit=False)
     direct = cross_val_score(estimator, TEXTS, LABELS, cv=2, scoring="neg_log_loss", error_score="raise")

@@ -48,8 +48,8 @@ def test_a_student_learns_several_labels_a_row_and_is_stored_so(tiny):
     words = ["soup", "goal", "rain"]
     has = np.random.default_rng(0).integers(0, 2, (330, 3))
     rows = [
-        {"text": " ".join([f"{word} {word}" for word, yes in zip(words, own) if yes] + [text])}
-        for own, text in zip(has, map(str, range(330)))
+        {"text": " ".join([f"{word} {word}" for word, yes in zip(words, present) if yes] + [text])}
+        for present, text in zip(has, map(str, range(330)))
     ]
     examples, effort = Examples(words, rows[:30], [], rows[30:]), Config(small_student=StudentSettings(3, 3e-3, 0))
     with seeded(0) as rng:

@@ -1,7 +1,9 @@
 "What a model says about itself: its estimate, explanations, suggestions and evaluation page."
 
 import io
+import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,7 +72,7 @@ def test_a_parts_weight_is_the_fall_in_log_odds(ascm):
     p, q = ascm.predict_proba(["rain and soup", "rain and"])[:, ascm.classes_.tolist().index(explanation.prediction)]
     assert explanation.parts[2].weight == pytest.approx(np.log(p / (1 - p)) - np.log(q / (1 - q)), abs=1e-3)
     words = dict(zip(ascm.classes_, ascm.report_["synonyms"]))
-    assert len(explanation.fillers) == 5 and all(own.near in words[own.label] for own in explanation.fillers)
+    assert len(explanation.fillers) == 5 and all(filler.near in words[filler.label] for filler in explanation.fillers)
 
 
 class Page(HTMLParser):
@@ -148,3 +150,18 @@ def test_suggest_ignores_a_column_that_only_looks_like_labels(ascm, tmp_path, ca
     pd.DataFrame({"text": NEW, "category": "email"}).to_csv(tmp_path / "a.csv", index=False)
     assert main(["suggest", str(tmp_path), str(tmp_path / "a.csv"), "--count", "4"]) == 0
     assert capsys.readouterr().out.count("label it") == 4
+
+
+def test_the_page_says_what_it_is_of_and_how_much_it_shows(run, tiny):
+    texts, labels = toy_texts(150)
+    pd.DataFrame({"text": texts[:30], "label": labels[:30]}).to_csv("a.csv", index=False)
+    pd.DataFrame({"text": texts[30:], "label": [None, "food", "food"] * 40}).to_csv("b.csv", index=False)
+    run(f"train a.csv --source embedder:{tiny} --out model")
+    run("evaluate model b.csv --report page.html")
+    page, said = Path("page.html").read_text(), load("model").predict(texts[30:])
+    wrong = [number + 1 for number, label in enumerate(said) if number % 3 and label != "food"]
+    assert "The model model on b.csv, 2" in page and f"25 of the {len(wrong)} wrong rows" in page
+    assert set(map(int, re.findall(r'<tr><td>(\d+)<td class="text">', page.partition("worst mistakes")[2]))) < set(
+        wrong
+    )
+    assert page.count("no rows") == 2 and "95% interval" in page and "The largest confusions" in page

@@ -30,7 +30,7 @@ def draw_readme_figure(root: Path) -> None:
     "The README's picture is the first that the suite's page shows."
     cells = nbformat.read(root / "nbs/benchmarks/suite.ipynb", 4).cells
     shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
-    (root / FIGURE).write_bytes(base64.b64decode(next(own["image/png"] for own in shown if "image/png" in own)))
+    (root / FIGURE).write_bytes(base64.b64decode(next(data["image/png"] for data in shown if "image/png" in data)))
 
 
 def export(root: Path) -> None:

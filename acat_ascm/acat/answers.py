@@ -48,7 +48,7 @@ class VerbalizedACat(ACat):
         tokens = [token for ids in self.answers for token in ids]
         logits = states @ decoder.weight[tokens].T
         logits = logits if decoder.bias is None else logits + decoder.bias[tokens]
-        return torch.stack([own.mean(1) for own in logits.split([len(ids) for ids in self.answers], 1)], 1)
+        return torch.stack([of_answer.mean(1) for of_answer in logits.split([len(ids) for ids in self.answers], 1)], 1)
 
     def losses(self, prompts: Sequence[Prompt], labels: Sequence[int], keep: Tensor | None = None) -> Tensor:
         logits = self(prompts, keep)
@@ -129,7 +129,10 @@ class ChoiceACat(ACat):
         return (1 + torch.stack(margins)).relu()
 
     def forward(self, prompts: Sequence[ChoicePrompt]) -> Tensor:
-        fitted, phrases = [own for p in prompts for own in p.fitted], [own for p in prompts for own in p.phrases]
+        fitted, phrases = (
+            [fitted for p in prompts for fitted in p.fitted],
+            [phrase for p in prompts for phrase in p.phrases],
+        )
         _, totals = fill_gaps(self, fitted, self.decide(prompts).repeat_interleave(2, 0), phrases)
         return torch.tensor(totals).view(-1, 2)
 
@@ -156,8 +159,8 @@ class SpanACat(ACat):
         phrases = [phrase + [pad] * extra for phrase, extra in zip(phrases, spare or [1] * len(rows))]
         plain = self.template(rows, [len(phrase) for phrase in phrases])
         return [
-            SpanPrompt(**vars(p), phrase=tuple(own), candidate=row["candidate"])
-            for p, own, row in zip(plain, phrases, rows)
+            SpanPrompt(**vars(p), phrase=tuple(phrase), candidate=row["candidate"])
+            for p, phrase, row in zip(plain, phrases, rows)
         ]
 
     def training_set(
@@ -167,7 +170,7 @@ class SpanACat(ACat):
 
     def losses(self, prompts: Sequence[Any], labels: Sequence[int], keep: Tensor | None = None) -> Tensor:
         scores = _log_probabilities(self, prompts, keep)
-        return torch.stack([_phrase_loss(own, prompt.phrase) for own, prompt in zip(scores, prompts)])
+        return torch.stack([_phrase_loss(row_scores, prompt.phrase) for row_scores, prompt in zip(scores, prompts)])
 
     def forward(self, prompts: Sequence[SpanPrompt]) -> Tensor:
         tokens, _ = fill_gaps(self, prompts, self.decide(prompts))

@@ -44,7 +44,7 @@ def default_pattern(fields: Sequence[str], words: Sequence[Sequence[str]], pair:
     if pair:
         first, second = pair_order(fields)
         return with_fields(QUESTION_PATTERN, first=[first], second=[second])
-    opinion = is_opinion([word for some in words for word in some])
+    opinion = is_opinion([word for answer in words for word in answer])
     return with_fields(OPINION_PATTERNS[1] if opinion else TOPIC_PATTERNS[0], text=list(fields))
 
 
@@ -64,8 +64,8 @@ def _words(examples: Examples, names: Sequence[Label], verbalizer: Mapping[Any, 
         raise InputError(f"The verbalizer has {listed(unknown)}, and the labels are {listed(examples.classes)}.")
     defaults = query_words(names, [None] * len(examples.classes), pair)
     given = {c: [w] if isinstance(w, str) and w.isalnum() else as_words(w, c) for c, w in verbalizer.items()}
-    words = [given.get(label, own) for label, own in zip(examples.classes, defaults)]
-    if twice := [" ".join(some) for some in words if some and words.count(some) > 1]:
+    words = [given.get(label, default) for label, default in zip(examples.classes, defaults)]
+    if twice := [" ".join(answer) for answer in words if answer and words.count(answer) > 1]:
         raise InputError(f"Two classes have the same word in the verbalizer, {twice[0]!r}: give each its own.")
     return words
 
@@ -107,7 +107,7 @@ def _fit(
     "The trained network, and its report."
     if not all(words):
         words = derive_queries(Vocabulary(backbone), backbone.template(pattern, settings.max_length), examples, words)
-    verbalizer = [" ".join(some) for some in words]
+    verbalizer = [" ".join(answer) for answer in words]
     say(f"Pattern: {pattern.source}")
     say("Verbalizer: " + ", ".join(f"{label} = {word}" for label, word in zip(examples.classes, verbalizer)))
     model = VerbalizedACat(backbone, pattern.source, verbalizer, **settings.design())

@@ -156,12 +156,12 @@ def class_queries(
 ) -> Words:
     names = [language.in_english(label) if isinstance(label, str) else label for label in examples.classes]
     queries = gap_words(names, [named.get(label) for label in examples.classes], pair, embedded)
-    for manual in (own for own in thesauri if isinstance(own, list)):
+    for manual in (source for source in thesauri if isinstance(source, list)):
         queries = [words or listed_words[:1] for words, listed_words in zip(queries, manual)]
     labelled = set(examples.labels)
-    for index, own in enumerate(descriptions):
-        if (own.name or own.background) and not queries[index] and index not in labelled:
-            queries[index] = list(BACKGROUND_WORDS) if own.background else own.name.split()
+    for index, description in enumerate(descriptions):
+        if (description.name or description.background) and not queries[index] and index not in labelled:
+            queries[index] = list(BACKGROUND_WORDS) if description.background else description.name.split()
     if blank := [label for index, label in enumerate(examples.classes) if not queries[index] and index not in labelled]:
         raise InputError(
             f"The classes {listed(blank)} have no labelled row and no word in their names: give them query words."

@@ -55,7 +55,7 @@ def _row_weights(held_out: HeldOut, multilabel: bool) -> np.ndarray:
 def _caveat(held_out: HeldOut, multilabel: bool, found: dict[str, Any]) -> str | None:
     if len(held_out.pool_logits) < LEAST_POOL:
         return None
-    labelled, pool = (Answers.from_logits(own, multilabel) for own in (held_out.logits, held_out.pool_logits))
+    labelled, pool = (Answers.from_logits(logits, multilabel) for logits in (held_out.logits, held_out.pool_logits))
     test = mannwhitneyu(labelled.confidence, pool.confidence)
     if test.pvalue < 0.05:
         easier = test.statistic > len(held_out.logits) * len(held_out.pool_logits) / 2

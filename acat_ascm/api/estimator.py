@@ -305,7 +305,9 @@ class Storable(Predictor):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         arguments = inspect.signature(type(self)).parameters.values()  # an older pickle lacks the newer ones
-        self.__dict__.update({own.name: own.default for own in arguments if own.default is not own.empty})
+        self.__dict__.update(
+            {parameter.name: parameter.default for parameter in arguments if parameter.default is not parameter.empty}
+        )
         self.__dict__.update(self._older | state)
         if "_network" in state:
             self._network = rebuilt(state["_network"])
@@ -334,6 +336,7 @@ class PromptClassifier(Storable):
         y: Any,
         *,
         report: str | Path | None = None,
+        title: str | None = None,
         against: "PromptClassifier | None" = None,
         rename: Mapping[Any, Any] | None = None,
         overwrite: bool = False,
@@ -349,6 +352,8 @@ class PromptClassifier(Storable):
             or, if the model has `other`, as that answer.
         report : str, Path or None, default=None
             Where to write an HTML page, with the worst mistakes and a map of the classes.
+        title : str or None, default=None
+            What the page says that it is of, such as the names of the model and the file.
         against : classifier or None, default=None
             Another fitted classifier, to compare with on the same rows.
         rename : dict or None, default=None
@@ -391,7 +396,9 @@ class PromptClassifier(Storable):
                 old = against._marked([old_rows[row] for row in kept], truth, list(ours.values()))
                 found["against"] = compare(marked, old.renamed(renamed), rows, kept)
             if report is not None:
-                page = evaluation_page(np.stack(list(states.values())), rows, marked, found)
+                page = evaluation_page(
+                    np.stack(list(states.values())), rows, kept, marked, found, title or type(self).__name__
+                )
                 write_atomically(Path(report), page.encode())
                 say(f"Wrote the report to {report}.")
         return found
@@ -423,7 +430,7 @@ class PromptClassifier(Storable):
                 [],
                 [],
             )
-        words = self.report_.get("synonyms") or [own.split() for own in self.report_["verbalizer"]]
+        words = self.report_.get("synonyms") or [answer.split() for answer in self.report_["verbalizer"]]
         with self._cached():
             return explain(self._network, row, words, self.classes_.tolist())
 

@@ -29,7 +29,7 @@ def scored_rows(rows: Sequence[Row], labels: Sequence[Any]) -> list[int]:
     "The numbers of the rows that have both a text and a label."
     if len(rows) != len(labels):
         raise InputError(f"There are {len(rows)} texts and {len(labels)} labels.")
-    if not (labelled := [number for number, own in enumerate(labels) if own is not None]):
+    if not (labelled := [number for number, given in enumerate(labels) if given is not None]):
         raise InputError("No row has a label.")
     if not (scored := [number for number in labelled if not is_blank(rows[number])]):
         raise InputError("No labelled row has any text.")
@@ -60,7 +60,7 @@ class Marked:
 
     @property
     def unknown(self) -> list[str]:
-        return sorted({label for own in self.labels for label in own} - set(self.classes))
+        return sorted({label for row_labels in self.labels for label in row_labels} - set(self.classes))
 
     def renamed(self, names: Mapping[str, str]) -> "Marked":
         "With the classes under other `names`. Where several become one, it is the answer wherever any of them was."
@@ -73,7 +73,9 @@ class Marked:
     def matrices(self) -> tuple[np.ndarray, np.ndarray]:
         "The truth and the answers."
         if self.other is not None:
-            labels = [[label if label in self.classes else self.other for label in own] for own in self.labels]
+            labels = [
+                [label if label in self.classes else self.other for label in row_labels] for row_labels in self.labels
+            ]
             return indicators(labels, self.classes), self.answers.chosen
         unknown = self.unknown
         return indicators(self.labels, self.classes + unknown), np.pad(self.answers.chosen, [(0, 0), (0, len(unknown))])
@@ -122,9 +124,9 @@ def scores(marked: Marked) -> dict[str, Any]:
             "confusion": multilabel_confusion_matrix(truth, chosen)[:known].tolist(),
         }
     if marked.other is not None:
-        stray, turned_away = (own[:, marked.classes.index(marked.other)] for own in (truth, chosen))
+        stray, turned_away = (matrix[:, marked.classes.index(marked.other)] for matrix in (truth, chosen))
         shares = {"caught": turned_away[stray], "lost": turned_away[~stray]}
-        found["other"] = {name: float(own.mean()) if len(own) else None for name, own in shares.items()}
+        found["other"] = {name: float(turned.mean()) if len(turned) else None for name, turned in shares.items()}
     return found
 
 # %% ../../nbs/api/evaluation.ipynb #39e69284

@@ -39,7 +39,7 @@ def _pieces(text: str) -> list[str]:
 def weigh_parts(network: Network, row: Row) -> tuple[Answers, list[Part]]:
     "The row's answer, and its parts in reading order."
     pieces = {field: _pieces(text) for field, text in row.items()}
-    places = [(field, index) for field, own in pieces.items() for index in range(len(own))]
+    places = [(field, index) for field, field_pieces in pieces.items() for index in range(len(field_pieces))]
     without = [{**row, field: "".join(pieces[field][:index] + pieces[field][index + 1 :])} for field, index in places]
     whole = network.logits(network.prompts([row])).double()  # alone, to give exactly what `predict` does
     logits = torch.cat([whole, network.logits(network.prompts(without))]) if places else whole
@@ -49,7 +49,10 @@ def weigh_parts(network: Network, row: Row) -> tuple[Answers, list[Part]]:
         odds = (logits[:, predicted].sum(1) if predicted.any() else -logits[:, whole.argmax()]).tolist()
     else:
         odds = (logits[:, predicted][:, 0] - logits[:, ~predicted].logsumexp(1)).tolist()
-    parts = [Part(field, pieces[field][index], odds[0] - own) for (field, index), own in zip(places, odds[1:])]
+    parts = [
+        Part(field, pieces[field][index], odds[0] - odds_without)
+        for (field, index), odds_without in zip(places, odds[1:])
+    ]
     return answer, parts
 
 # %% ../../nbs/api/explanation.ipynb #2890f836
@@ -68,11 +71,13 @@ def gap_fillers(network: Network, row: Row, class_words: Words, classes: Sequenc
     (encoder, prompts), vocabulary = masked, Vocabulary(masked[0].backbone)
     states = (network if isinstance(network, ACat) else encoder).mask_states(prompts)
     chances = encoder.vocabulary_logits(states).softmax(1).mean(0)
-    known = [(word, label, vocabulary.spellings(word)[0]) for label, own in zip(classes, class_words) for word in own]
+    known = [
+        (word, label, vocabulary.spellings(word)[0]) for label, words in zip(classes, class_words) for word in words
+    ]
     fillers = []
     for word, chance in vocabulary.best_words(chances[: len(vocabulary.rows)], 5).items():
         cosines = vocabulary.cosines(word)
-        near, label, _ = max((own for own in known if own[2]), key=lambda own: cosines[own[2]].mean().item())
+        near, label, _ = max((entry for entry in known if entry[2]), key=lambda entry: cosines[entry[2]].mean().item())
         fillers.append(Filler(word, chance, near, label))
     return fillers
 
@@ -87,8 +92,11 @@ class Explanation:
     parts: list[Part]
 
     def _summary(self) -> list[str]:
-        words = [f"{own.word} ({own.probability:.0%}), near {own.near!r} of {own.label!r}" for own in self.fillers]
-        return [f"Prediction: {self.prediction!r} ({self.confidence:.0%})", *(f"In the gap: {own}" for own in words)]
+        words = [
+            f"{filler.word} ({filler.probability:.0%}), near {filler.near!r} of {filler.label!r}"
+            for filler in self.fillers
+        ]
+        return [f"Prediction: {self.prediction!r} ({self.confidence:.0%})", *(f"In the gap: {line}" for line in words)]
 
     def __repr__(self) -> str:
         heaviest = sorted(self.parts, key=lambda part: -abs(part.weight))[:6]

@@ -49,7 +49,9 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 # %% ../../nbs/api/folder.ipynb #dbad00ec
 def _checksum(manifest: dict[str, Any]) -> str:
     deciding = json.dumps([manifest.get(part) for part in ("method", "classes", "backbone", "network", "weights")])
-    unnamed = json.loads(deciding, object_hook=lambda own: own | {"name": None} if "fingerprint" in own else own)
+    unnamed = json.loads(
+        deciding, object_hook=lambda entry: entry | {"name": None} if "fingerprint" in entry else entry
+    )
     return hashlib.sha256(json.dumps(unnamed, sort_keys=True).encode()).hexdigest()[:16]
 
 

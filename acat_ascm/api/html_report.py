@@ -8,7 +8,9 @@ __all__ = ['TEMPLATE', 'confidence_figure', 'mapped_rows', 'map_figure', 'evalua
 # %% ../../nbs/api/html_report.ipynb #56ce2f6a
 import base64
 import io
+from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import jinja2
@@ -17,6 +19,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import scale
@@ -59,8 +62,8 @@ def map_figure(states: np.ndarray, colours: np.ndarray, right: np.ndarray) -> Fi
         reduced = PCA(min(30, *states.shape), random_state=0).fit_transform(scale(states))
         places = TSNE(perplexity=min(30, (len(states) - 1) / 3), random_state=0).fit_transform(reduced)
     axis = (figure := Figure((8, 4.5), layout="constrained")).subplots()
-    for marker, some in (("o", right[chosen]), ("x", ~right[chosen])):
-        axis.scatter(places[some, 0], places[some, 1], c=list(colours[chosen][some]), marker=marker, s=22)
+    for marker, marked in (("o", right[chosen]), ("x", ~right[chosen])):
+        axis.scatter(places[marked, 0], places[marked, 1], c=list(colours[chosen][marked]), marker=marker, s=22)
     axis.set(xticks=[], yticks=[])
     return figure
 
@@ -71,9 +74,14 @@ TEMPLATE = """<!doctype html>
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em; }
 div { overflow-x: auto; } img { max-width: 100%; } table { border-collapse: collapse; }
 td, th { padding: .3em .7em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top; }
+th:first-child { position: sticky; left: 0; background: white; } .text { overflow-wrap: anywhere; min-width: 10em; }
 </style>
+{% macro rates(line, column) %}<td>{{ percent(line.recall) if line.support else "no rows" }}
+<td>{{ percent(line.precision) if predicted[column] else "never given" }}{% endmacro %}
 <h1>Evaluation</h1>
-<p>Accuracy is <b>{{ percent(scores.accuracy) }}</b> and macro-F1 {{ percent(scores.macro_f1) }},
+<p class="text">{{ title }}, {{ today }}.
+<p>Accuracy is <b>{{ percent(scores.accuracy) }}</b> (95% interval {{ percent(interval.low) }} to
+{{ percent(interval.high) }}) and macro-F1 {{ percent(scores.macro_f1) }},
 on {{ scores.rows }} rows. If the model learnt from these rows, both are too high.
 {% if scores.unknown_labels %}<p>The model never saw the labels {{ scores.unknown_labels|join(", ") }}.{% endif %}
 {% if scores.against %}{% set old = scores.against %}
@@ -84,18 +92,22 @@ broke {{ old.broken }}. The verdict is <b>{{ old.verdict }}</b>: the difference 
 <p>A row is right only when all its labels are. Micro-F1 is <b>{{ percent(scores.micro_f1) }}</b>.
 <h2>The labels</h2>
 <div><table><tr><th><th>rows<th>recall<th>precision
-{% for name, own in scores.per_class.items() %}
-<tr><th>{{ name }}<td>{{ own.support }}<td>{{ percent(own.recall) }}<td>{{ percent(own.precision) }}
+{% for name, line in scores.per_class.items() %}
+<tr><th>{{ name }}<td>{{ line.support }}{{ rates(line, loop.index0) }}
 {% endfor %}</table></div>
 {% else %}
 <h2>Confusion</h2>
 <p>A row is a true class, and a column a predicted one.
 {% if shown|length < names|length %}These are the {{ shown|length }} commonest of {{ names|length }} classes.{% endif %}
 <div><table><tr><th>{% for column in shown %}<th>{{ names[column] }}{% endfor %}<th>recall<th>precision
-{% for row in shown %}{% set own = scores.per_class[names[row]] %}<tr><th>{{ names[row] }}
+{% for row in shown %}{% set line = scores.per_class[names[row]] %}<tr><th>{{ names[row] }}
 {% for column in shown %}{% set count = scores.confusion[row][column] %}
-<td style="background: rgba(40, 120, 220, {{ (0.6 * count / (own.support or 1))|round(2) }})">{{ count }}{% endfor %}
-<td>{{ percent(own.recall) }}<td>{{ percent(own.precision) }}{% endfor %}</table></div>
+<td style="background: rgba(40, 120, 220, {{ (0.6 * count / (line.support or 1))|round(2) }})">{{ count }}{% endfor %}
+{{ rates(line, row) }}{% endfor %}</table></div>
+{% if confusions %}<p>The largest confusions, among all the classes:
+<table><tr><th>rows<th>true class<th>predicted as
+{% for (true, said), count in confusions %}<tr><td>{{ count }}<td class="text">{{ true }}<td class="text">{{ said }}
+{% endfor %}</table>{% endif %}
 {% endif %}
 <h2>Accuracy against confidence</h2>
 <p>Where a dot is below the line, the model is too sure of itself.
@@ -105,17 +117,21 @@ broke {{ old.broken }}. The verdict is <b>{{ old.verdict }}</b>: the difference 
 <p>{% for row in shown %}<span style="color: {{ palette[row] }}">●</span>&nbsp;{{ names[row] }} {% endfor %}
 <p><img alt="A map of the texts" src="{{ map }}">
 <h2>The worst mistakes</h2>
-{% if mistakes %}<p>The most confident come first. Some may be wrong labels.
-<div><table><tr><th>text<th>label<th>prediction<th>confidence
-{% for text, label, guess, sure in mistakes %}
-<tr><td>{{ text|truncate(600) }}<td>{{ label|join(";") }}<td>{{ guess|join(";") }}<td>{{ percent(sure) }}
+{% if mistakes %}<p>These are {{ mistakes|length }} of the {{ n_wrong }} wrong rows, the most confident first.
+Some may be wrong labels. Rows are counted from 1, after the header.
+<div><table><tr><th>row<th>text<th>label<th>prediction<th>confidence
+{% for number, text, label, guess, sure in mistakes %}
+<tr><td>{{ number }}<td class="text">{{ text|truncate(600) }}
+<td>{{ label|join(";") }}<td>{{ guess|join(";") }}<td>{{ percent(sure) }}
 {% endfor %}</table></div>{% else %}<p>There are none.{% endif %}
 </html>
 """
 
 
-def evaluation_page(states: np.ndarray, rows: Sequence[Row], marked: Marked, scores: dict[str, Any]) -> str:
-    "`scores` is what `evaluate` returns."
+def evaluation_page(
+    states: np.ndarray, rows: Sequence[Row], numbers: Sequence[int], marked: Marked, scores: dict[str, Any], title: str
+) -> str:
+    "`scores` is what `evaluate` returns, and `numbers` are the places that the `rows` had in the input."
     names, confidence, right, predicted = marked.classes, marked.answers.confidence, marked.right, marked.predictions
     truth = marked.matrices()[0][:, : len(names)]
     shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:20])
@@ -123,9 +139,20 @@ def evaluation_page(states: np.ndarray, rows: Sequence[Row], marked: Marked, sco
     palette[shown] = [to_hex(colormaps["tab20"](2 * place % 20 + place // 10)) for place in range(len(shown))]
     colours = np.where(truth.any(1), palette[(truth * truth.sum(0)).argmax(1)], "#000000")
     worst = [index for index in np.argsort(-confidence, kind="stable") if not right[index]][:25]
+    confused = Counter(
+        (marked.labels[row][0], predicted[row][0]) for row in np.flatnonzero(~right) if not marked.answers.multilabel
+    )
     return jinja2.Template(TEMPLATE, autoescape=True).render(
         {"scores": scores, "names": names, "shown": shown.tolist(), "palette": palette, "percent": "{:.1%}".format},
+        title=title,
+        today=datetime.now().astimezone().date(),
+        interval=binomtest(int(right.sum()), len(right)).proportion_ci(0.95, "exact"),
+        predicted=marked.answers.chosen.sum(0).tolist(),
+        confusions=confused.most_common(10),
+        n_wrong=int((~right).sum()),
         confidence=_image(confidence_figure(confidence, right)),
         map=_image(map_figure(states, colours, right)),
-        mistakes=[(" | ".join(rows[i].values()), marked.labels[i], predicted[i], confidence[i]) for i in worst],
+        mistakes=[
+            (numbers[i] + 1, " | ".join(rows[i].values()), marked.labels[i], predicted[i], confidence[i]) for i in worst
+        ],
     )

@@ -40,7 +40,7 @@ def read_with_other(
         raise InputError("The answer for a text that fits no class must be a label, such as other='none'.")
     examples, fields = read_examples(X, y, unlabeled, patterns, [*named, label])
     place = examples.classes.index(label)
-    classes, pairs = [own for own in examples.classes if own != label], list(zip(examples.rows, examples.labels))
+    classes, pairs = [name for name in examples.classes if name != label], list(zip(examples.rows, examples.labels))
     if len(classes) < 2:
         return Labelling(examples, fields, rest=examples.classes[place])
     known = [(row, number - (number > place)) for row, number in pairs if number != place]
@@ -52,7 +52,9 @@ def read_with_other(
 # %% ../../nbs/api/labelling.ipynb #08b1c683
 def read_label_sets(X: Any, y: Any, unlabeled: Any, patterns: Sequence[str], named: Sequence[Label]) -> Labelling:
     given, columns = (None, None) if y is None else as_label_sets(y, named)
-    rows, pool, fields = read_rows(X, given and [own and ";".join(map(str, own)) for own in given], unlabeled, patterns)
+    rows, pool, fields = read_rows(
+        X, given and [row_labels and ";".join(map(str, row_labels)) for row_labels in given], unlabeled, patterns
+    )
     sets = [None] * len(rows) if given is None else given
     if len(rows) != len(sets):
         raise InputError(f"There are {len(rows)} texts and {len(sets)} labels.")

@@ -33,7 +33,7 @@ def _to_format_3(description: Mapping[str, Any], weights: bytes) -> tuple[Mappin
     for name in ("centre", "shortcut", "offset"):
         tensors[name] = tensors.pop(f"head.{name}")
     tensors["centre"] = torch.cat([tensors["centre"], torch.zeros_like(tensors["centre"])])  # the summary had none
-    renamed = {name if name.startswith("scale.") else f"sources.0.{name}": own for name, own in tensors.items()}
+    renamed = {name if name.startswith("scale.") else f"sources.0.{name}": tensor for name, tensor in tensors.items()}
     return {**description, "network": fused}, safetensors.torch.save(renamed)
 
 # %% ../../nbs/api/migration.ipynb #4726648b

@@ -229,7 +229,7 @@ def make_plan(
         raise InputError("A student learns from a pool, and there is none: give some unlabelled texts.")
 
     several = asked.synonyms if isinstance(asked.synonyms, list | tuple) else [asked.synonyms]
-    thesauri = [thesaurus(own, examples if label_names(y) else spoken, seed) for own in several or [None]]
+    thesauri = [thesaurus(source, examples if label_names(y) else spoken, seed) for source in several or [None]]
     embedded = any(not isinstance(source, Mask) for source in sources)
     queries = class_queries(spoken, described, thesauri, pair, language, descriptions, embedded)
     decision = labelling.other, labelling.label_sets

@@ -73,7 +73,9 @@ def describe_network(network: Network) -> dict[str, Any]:
 
 
 def network_weights(network: Network) -> bytes:
-    return safetensors.torch.save({name: own.detach().cpu().contiguous() for name, own in network.weights().items()})
+    return safetensors.torch.save(
+        {name: weight.detach().cpu().contiguous() for name, weight in network.weights().items()}
+    )
 
 # %% ../../nbs/api/storage.ipynb #e93a6f39
 def _revisions(saved: Identity) -> Iterator[str | None]:

@@ -116,7 +116,9 @@ def check_labels(labels: Sequence[list[Label] | None], n_rows: int, classes: Seq
     "Refuse labels that `suggest` can't use, or its count `n`."
     if n_rows != len(labels):
         raise InputError(f"There are {n_rows} texts and {len(labels)} labels.")
-    if unknown := list(dict.fromkeys(label for own in labels for label in own or () if label not in classes)):
+    if unknown := list(
+        dict.fromkeys(label for row_labels in labels for label in row_labels or () if label not in classes)
+    ):
         raise InputError(f"The labels {listed(unknown)} are not among the model's classes, {listed(classes)}.")
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"The number of suggestions must be 1 or more, not {n!r}.")

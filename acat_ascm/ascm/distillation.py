@@ -60,16 +60,18 @@ def distil(
 ) -> None:
     "Train `student` on the ensemble's logits for the pool, and on the labels."
     compute, rows = student.compute, _capped(ensemble, settings, rng)
-    own, tuning = settings.distillation, settings.fine_tuning
+    distillation, tuning = settings.distillation, settings.fine_tuning
     teacher = torch.tensor(ensemble, dtype=torch.float32, device=compute.device)
     gold, gold_batches = torch.tensor(labels, device=compute.device), shuffled(len(labels), 1, rng)
 
     def loss(batch: list[int]) -> Tensor:
         batch = [rows[index] for index in batch]
-        total = distillation_loss(student([pool[row] for row in batch]), teacher[batch], own.temperature)
-        if labelled and own.label_weight:
-            some = [row for [row] in islice(gold_batches, min(len(batch), len(labels)))]
-            total = total + own.label_weight * cross_entropy(student([labelled[row] for row in some]), gold[some])
+        total = distillation_loss(student([pool[row] for row in batch]), teacher[batch], distillation.temperature)
+        if labelled and distillation.label_weight:
+            drawn = [row for [row] in islice(gold_batches, min(len(batch), len(labels)))]
+            total = total + distillation.label_weight * cross_entropy(
+                student([labelled[row] for row in drawn]), gold[drawn]
+            )
         return total
 
     steps = distillation_steps(len(rows), settings)

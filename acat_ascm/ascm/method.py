@@ -77,10 +77,10 @@ class Recipe:
 # %% ../../nbs/ascm/method.ipynb #732c70d3
 def initial_head(recipe: Recipe, scm: bool = True, min_batches: int = 1) -> Head:
     "A head that has learnt the synonyms, for epochs of at least `min_batches`."
-    own, compute, head = recipe.settings.synonyms, recipe.backbone.compute, recipe.head(scm)
-    embeddings, classes = synonym_embeddings(recipe.vocabulary, recipe.synonyms, own.subwords)
-    steps = own.synonym_epochs * max(min_batches, len(classes) // own.synonym_batch_size)
-    schedule = Schedule(steps, own.synonym_batch_size, own.synonym_rate)
+    synonyms, compute, head = recipe.settings.synonyms, recipe.backbone.compute, recipe.head(scm)
+    embeddings, classes = synonym_embeddings(recipe.vocabulary, recipe.synonyms, synonyms.subwords)
+    steps = synonyms.synonym_epochs * max(min_batches, len(classes) // synonyms.synonym_batch_size)
+    schedule = Schedule(steps, synonyms.synonym_batch_size, synonyms.synonym_rate)
     initialise(head, embeddings, classes, schedule, compute, recipe.rng)
     return head
 
@@ -107,7 +107,7 @@ FRESH_STEPS = 100
 def final_classifier(recipe: Recipe, learners: Sequence[PatternLearner], logits: Sequence[np.ndarray]) -> Network:
     "One model that has learnt from all the `learners`, whose `logits` for the pool are given."
     settings, examples, ensemble = recipe.settings, recipe.examples, ensemble_logits(logits, recipe.follow)
-    student = learners[int(np.argmax([agreement(own, ensemble) for own in logits]))].on_device()
+    student = learners[int(np.argmax([agreement(pattern_logits, ensemble) for pattern_logits in logits]))].on_device()
     plain = settings.distillation.student == "plain"
     fresh = plain and distillation_steps(len(examples.pool), settings) >= FRESH_STEPS
     if plain and not fresh:

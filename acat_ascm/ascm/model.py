@@ -72,7 +72,9 @@ def mlm_loss(encoder: Encoder, prompts: Sequence[Prompt], rng: np.random.Generat
     "The mean cross-entropy over the chosen tokens of `prompts`."
     corrupted, targets = zip(*(corrupt(prompt, encoder.backbone, rng) for prompt in prompts))
     logits = encoder.vocabulary_logits(encoder.mask_states(corrupted, cached=False))
-    return cross_entropy(logits, torch.tensor([token for some in targets for token in some], device=logits.device))
+    return cross_entropy(
+        logits, torch.tensor([token for row_targets in targets for token in row_targets], device=logits.device)
+    )
 
 # %% ../../nbs/ascm/model.ipynb #e3905eb6
 def ascm_loss(

@@ -102,7 +102,10 @@ def stair_learning(
     logits, lessons = [learner.pool_logits() for learner in learners], []
     for number, size in enumerate(sizes, 1):
         ensemble = np.mean(logits, 0)
-        teachers = [Teacher(pattern, rank(own, ensemble), own) for pattern, own in enumerate(logits)]
+        teachers = [
+            Teacher(pattern, rank(pattern_logits, ensemble), pattern_logits)
+            for pattern, pattern_logits in enumerate(logits)
+        ]
         for student in [teacher.pattern for teacher in sorted(teachers, key=lambda teacher: teacher.score)]:
             teacher = choose(student, teachers)
             picked, labels = draw(teacher.logits, size, rng, balanced)

@@ -21,14 +21,14 @@ Words = list[list[str]]  # a list for each class
 
 def assign(queries: Words, neighbours: Sequence[dict[str, float]]) -> Words:
     "Each class's queries, then its `neighbours` that are no nearer to another class, nearest first."
-    reserved = {query.lower() for some in queries for query in some}
+    reserved = {query.lower() for class_queries in queries for query in class_queries}
     nearest: dict[str, float] = {}
     for found in neighbours:
         nearest.update({word: max(score, nearest.get(word, score)) for word, score in found.items()})
     return [
-        some
+        class_queries
         + [w for w in sorted(found, key=lambda w: -found[w]) if found[w] == nearest[w] and w.lower() not in reserved]
-        for some, found in zip(queries, neighbours)
+        for class_queries, found in zip(queries, neighbours)
     ]
 
 # %% ../../nbs/ascm/vectors.ipynb #b020f9cd
@@ -45,10 +45,10 @@ def vector_synonyms(vectors: WordVectors, queries: Words, count: int, min_simila
     "Up to `count` neighbours of each query word. A query that the vectors lack stands alone."
     unwanted = [*"-_\"/()!'", "just", "but"]
     neighbours = []
-    for some in queries:
+    for class_queries in queries:
         pairs = [
             pair
-            for query in some
+            for query in class_queries
             if query.lower() in vectors
             for pair in vectors.most_similar(query.lower(), topn=count)
         ]
@@ -61,9 +61,9 @@ def combine(sources: Sequence[Words], how: Literal["union", "intersection"]) -> 
     "One list for each class from several."
     combined = []
     for lists in zip(*sources):
-        lowered = [{word.lower() for word in some} for some in lists]
-        words = dict.fromkeys(word for some in lists for word in some)
-        combined.append([word for word in words if how == "union" or all(word.lower() in some for some in lowered)])
+        lowered = [{word.lower() for word in listed} for listed in lists]
+        words = dict.fromkeys(word for listed in lists for word in listed)
+        combined.append([word for word in words if how == "union" or all(word.lower() in lower for lower in lowered)])
     return combined
 
 # %% ../../nbs/ascm/vectors.ipynb #12f25995

@@ -43,7 +43,7 @@ def draw_examples(
 
 # %% ../../nbs/baselines/ipet.ipynb #f9685917
 def choose_teachers(student: int, votes: Sequence[Vote], share: float, rng: np.random.Generator) -> list[Vote]:
-    others = [own for index, own in enumerate(votes) if index != student] or list(votes)
+    others = [vote for index, vote in enumerate(votes) if index != student] or list(votes)
     return [others[index] for index in rng.permutation(len(others))[: max(1, round(share * len(others)))]]
 
 

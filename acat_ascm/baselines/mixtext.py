@@ -74,8 +74,8 @@ class Mixer(Classifier):
             texts = run_layers(layers[start:depth], hidden, batch, None).split(batch.layout.lengths)
             hidden = torch.cat([blend(text, texts[partner], share) for text, partner in zip(texts, partners)])
             longer = [
-                max(own, prompts[partner], key=lambda prompt: len(prompt.ids))
-                for own, partner in zip(prompts, partners)
+                max(first, prompts[partner], key=lambda prompt: len(prompt.ids))
+                for first, partner in zip(prompts, partners)
             ]
             hidden = run_layers(layers[depth:], hidden, batch := Batch(longer, backbone.compute.device), None)
         texts = encoder.part("final_norm")(hidden).split(batch.layout.lengths)
@@ -89,17 +89,20 @@ def fit_mixtext(
     rng: np.random.Generator,
     paraphrase: Paraphraser = paraphrases,
 ) -> Classifier:
-    others = [paraphrase(examples.pool, settings.translator, own, backbone.compute, rng) for own in MixText.LANGUAGES]
+    others = [
+        paraphrase(examples.pool, settings.translator, language, backbone.compute, rng)
+        for language in MixText.LANGUAGES
+    ]
     n_classes, done = len(examples.classes), [0]
     model = Mixer(backbone, plain_pattern(examples), n_classes, settings.layers, settings.max_length)
     labelled, *versions = (model.prompts(rows) for rows in (examples.rows, examples.pool, *others))
     gold = torch.eye(n_classes, device=backbone.compute.device)[examples.labels]
 
     def loss(batch: list[int]) -> Tensor:
-        some, n = rng.integers(len(examples.pool), size=settings.ratio * len(batch)), len(batch)
+        drawn, n = rng.integers(len(examples.pool), size=settings.ratio * len(batch)), len(batch)
         with torch.no_grad():
-            guesses = (model([versions[0][row] for row in some]) / settings.temperature).softmax(1)
-        prompts = [labelled[row] for row in batch] + [version[row] for version in versions for row in some]
+            guesses = (model([versions[0][row] for row in drawn]) / settings.temperature).softmax(1)
+        prompts = [labelled[row] for row in batch] + [version[row] for version in versions for row in drawn]
         targets, partners = torch.cat([gold[batch], guesses.repeat(3, 1)]), rng.permutation(len(prompts)).tolist()
         share, depth = 0.5 + abs(rng.beta(16, 16) - 0.5), round(backbone.depth * rng.choice([7, 9, 12]) / 12)
         logits = model.mixed(prompts, partners, share, depth)

@@ -34,4 +34,4 @@ class MultipleChoice(Classifier):
         return [Alternatives(**vars(each[0]), each=each) for each in zip(*columns)]
 
     def forward(self, prompts: Sequence[Alternatives]) -> Tensor:
-        return self.scorer([own for prompt in prompts for own in prompt.each]).view(-1, 2)
+        return self.scorer([choice for prompt in prompts for choice in prompt.each]).view(-1, 2)

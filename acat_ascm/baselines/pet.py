@@ -78,8 +78,8 @@ def vote(
 
 # %% ../../nbs/baselines/pet.ipynb #95be0e8a
 def ensemble(votes: Sequence[Vote]) -> np.ndarray:
-    weights = [own.weight for own in votes]
-    return np.average([own.logits for own in votes], 0, weights if any(weights) else None)
+    weights = [vote.weight for vote in votes]
+    return np.average([vote.logits for vote in votes], 0, weights if any(weights) else None)
 
 # %% ../../nbs/baselines/pet.ipynb #4ceff686
 def softened_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:

@@ -42,7 +42,7 @@ def translate(sentences: Sequence[str], name: str, request: str, compute: Comput
     model.to(compute.device)
     ids = tokenizer([request + text for text in sentences], truncation=True, max_length=128)["input_ids"]
     translated: dict[int, str] = {}
-    for batch in progress(by_length([len(own) for own in ids], tokens), "Translating"):
+    for batch in progress(by_length([len(tokenised) for tokenised in ids], tokens), "Translating"):
         inputs = tokenizer.pad({"input_ids": [ids[row] for row in batch]}, return_tensors="pt").to(compute.device)
         limit = 2 * len(ids[batch[0]])
         output = model.generate(**inputs, do_sample=True, num_beams=1, temperature=0.9, max_new_tokens=limit)
@@ -60,7 +60,7 @@ def paraphrases(
     parts = [
         {field: re.findall(r"\S.*?(?:[.!?](?=\s)|$)", text, re.DOTALL) for field, text in row.items()} for row in rows
     ]
-    sentences = [sentence for row in parts for own in row.values() for sentence in own]
+    sentences = [sentence for row in parts for sentences in row.values() for sentence in sentences]
     if translator == "shuffle":
         bags = (np.array(sentence.split()) for sentence in sentences)
         sentences = [" ".join(bag[np.argsort(np.arange(len(bag)) + 3 * rng.random(len(bag)))]) for bag in bags]
@@ -68,4 +68,4 @@ def paraphrases(
         for name, request in legs(translator, language):
             sentences = translate(sentences, name, request, compute)
     stream = iter(sentences)
-    return [{field: " ".join(islice(stream, len(own))) for field, own in row.items()} for row in parts]
+    return [{field: " ".join(islice(stream, len(sentences))) for field, sentences in row.items()} for row in parts]

@@ -55,7 +55,9 @@ def fit_uda(
     rng: np.random.Generator,
     paraphrase: Paraphraser = paraphrases,
 ) -> Classifier:
-    [others] = (paraphrase(examples.pool, settings.translator, own, backbone.compute, rng) for own in Uda.LANGUAGES)
+    [others] = (
+        paraphrase(examples.pool, settings.translator, language, backbone.compute, rng) for language in Uda.LANGUAGES
+    )
     model, done = plain_classifier(backbone, examples, settings), [0]
     labelled, pool, changed = (model.prompts(rows) for rows in (examples.rows, examples.pool, others))
 
@@ -67,10 +69,10 @@ def fit_uda(
 
     def loss(places: list[int]) -> Tensor:
         taught = labelled_loss(next(batches)) * size / len(places) if places[0] == 0 else 0
-        some = rng.integers(len(pool), size=settings.ratio * len(places))
+        drawn = rng.integers(len(pool), size=settings.ratio * len(places))
         with torch.no_grad():
-            original = model([pool[row] for row in some])
-        return taught + consistency(original, model([changed[row] for row in some]))
+            original = model([pool[row] for row in drawn])
+        return taught + consistency(original, model([changed[row] for row in drawn]))
 
     schedule = settings.schedule(settings.steps)
     train(model, loss, repeat([*range(size)]), schedule, backbone.compute, after_step=done.append)

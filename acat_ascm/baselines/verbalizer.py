@@ -27,7 +27,7 @@ class Verbalized(Classifier):
     ) -> None:
         super().__init__(backbone, pattern, layers, max_length, "last", words=list(words))
         tokens = self.template.tokenize(words)
-        if several := [word for word, own in zip(words, tokens) if len(own) != 1]:
+        if several := [word for word, ids in zip(words, tokens) if len(ids) != 1]:
             raise InputError(
                 f"A verbalizer's words must each be one token of this model, and {listed(several)} are not."
             )

@@ -115,7 +115,10 @@ def evaluate(
     if against:
         rows = _for_both(rows, model_fields(folder), model_fields(against))
     classifier, old = load_model(folder, **options), against and load_model(against, **options)
-    result = classifier.evaluate(rows, labels, report=report, against=old, rename=rename, overwrite=overwrite)
+    title = f"The model {folder.resolve().name} on {file.path.name}"
+    result = classifier.evaluate(
+        rows, labels, report=report, title=title, against=old, rename=rename, overwrite=overwrite
+    )
     if as_json:
         show(json.dumps(result))
         return

@@ -67,10 +67,12 @@ def _given(
         text_column = ()
     rows = model_rows(table, model_fields(folder), text_column, label, texts)
     labels = model_labels(folder, table, label) if label else [None] * len(rows)
-    check_known(file, [name for own in labels for name in own or ()] if is_multilabel(folder) else labels, classes)
+    check_known(
+        file, [name for row_labels in labels for name in row_labels or ()] if is_multilabel(folder) else labels, classes
+    )
     if blank := sum(not any(row.values()) for row in rows):
         say(f"Rows with no text are left out: {blank}.")
-    return rows, [own if any(row.values()) else None for row, own in zip(rows, labels)]
+    return rows, [given if any(row.values()) else None for row, given in zip(rows, labels)]
 
 # %% ../../nbs/cli/suggest.ipynb #4fca803e
 def read_all(
@@ -84,7 +86,7 @@ def read_all(
         except NoRowsError:
             if not parts:
                 raise
-    if not (found := [own for own in newest_labels(parts) if any(own[1].values())]):
+    if not (found := [entry for entry in newest_labels(parts) if any(entry[1].values())]):
         raise InputError(f"No row of {files[0].path} has any text.")
     numbers = {text_key(row): number for number, (_, row, label) in enumerate(found) if label is not None}
     later = ([text_key(row) for row, label in part if label is not None] for part in parts[1:])

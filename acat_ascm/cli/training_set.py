@@ -173,10 +173,10 @@ def read_training_set(
     weak = {text_key(row): cell for rows, cells in weakly for row, cell in zip(rows, cells) if not is_missing(cell)}
     cells = [cell for part in parts for cell in part.cells]
     labels: list[Any] = [*(file_label_lists if multilabel else file_labels)(cells, known=classes)]
-    used = [label for own in labels for label in own or ()] if multilabel else labels
+    used = [label for row_labels in labels for label in row_labels or ()] if multilabel else labels
     names, stream = _shared_names(parts, dict.fromkeys([*used, *classes])), iter(labels)
     merged = merge_files([list(zip(part.rows, islice(stream, len(part.rows)))) for part in parts])
     rows, pool = without_labelled(merged, pool)
     label = parts[0].labels if parts else []
     columns = {"text": texts, "label": label if label[1:] else next(iter(label), None)}
-    return TrainingSet([row for row, _ in rows], [own for _, own in rows], pool, names, columns, weak)
+    return TrainingSet([row for row, _ in rows], [given for _, given in rows], pool, names, columns, weak)

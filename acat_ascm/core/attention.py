@@ -42,6 +42,6 @@ def attend(
         return asking.unpad(_attend_grid(*grids, bias, dropout, prefix))  # [asking tokens, width]
     lengths, mixed = batch.layout.lengths, []
     for row, (q, k, v) in enumerate(zip(query.split(asking.lengths), key.split(lengths), value.split(lengths))):
-        own, own_prefix = bias[None, row, :, : len(q), : len(k)], None if prefix is None else prefix[None, row]
-        mixed.append(_attend_grid(q[None], k[None], v[None], own, dropout, own_prefix)[0])
+        row_bias, row_prefix = bias[None, row, :, : len(q), : len(k)], None if prefix is None else prefix[None, row]
+        mixed.append(_attend_grid(q[None], k[None], v[None], row_bias, dropout, row_prefix)[0])
     return torch.cat(mixed)

@@ -142,7 +142,9 @@ class Backbone(Frozen):
 
     def states(self, prompts: Prompts, depth: int, place: Place | None = None, summary: bool = False) -> Tensor:
         "Packed hidden states after `depth` layers: of every token, or of those at `place`."
-        return self._remembered(prompts, (depth, summary), place, lambda some: self._run(some, depth, place, summary))
+        return self._remembered(
+            prompts, (depth, summary), place, lambda missing: self._run(missing, depth, place, summary)
+        )
 
     def means(self, prompts: Prompts) -> Tensor:
         "`[prompts, width]`: the mean of each prompt's last states."
@@ -158,11 +160,14 @@ class Backbone(Frozen):
         if self.cache is None:
             return run(batch).float()
         context = (self.identity.fingerprint, self.compute.precision, *what)
-        keys = [cache_key(context, own.ids, own.segments, place and positions(own, place)) for own in batch.prompts]
+        keys = [
+            cache_key(context, prompt.ids, prompt.segments, place and positions(prompt, place))
+            for prompt in batch.prompts
+        ]
         found = {index: states for index, key in enumerate(keys) if (states := self.cache.get(key)) is not None}
         if missing := [index for index in range(len(keys)) if index not in found]:
-            some = Batch([batch.prompts[index] for index in missing], batch.device)
-            fresh = run(some).split(some.select(place or "all").layout.lengths)
+            unseen = Batch([batch.prompts[index] for index in missing], batch.device)
+            fresh = run(unseen).split(unseen.select(place or "all").layout.lengths)
             self.cache.put([keys[index] for index in missing], fresh)
             found.update(zip(missing, fresh))
         return torch.cat([found[index].to(batch.device) for index in range(len(keys))]).float()

@@ -83,9 +83,14 @@ class Batch:
 
     def select(self, place: Place) -> Selection:
         "Each prompt's tokens at `place`."
-        starts, chosen = accumulate(self.layout.lengths, initial=0), [positions(own, place) for own in self.prompts]
-        index = torch.tensor([start + one for start, some in zip(starts, chosen) for one in some], device=self.device)
-        return Selection(index, Layout([len(some) for some in chosen], self.device))
+        starts, chosen = (
+            accumulate(self.layout.lengths, initial=0),
+            [positions(prompt, place) for prompt in self.prompts],
+        )
+        index = torch.tensor(
+            [start + one for start, places in zip(starts, chosen) for one in places], device=self.device
+        )
+        return Selection(index, Layout([len(places) for places in chosen], self.device))
 
 
 Prompts: TypeAlias = Sequence[Prompt] | Batch

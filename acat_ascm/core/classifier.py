@@ -43,7 +43,7 @@ class Network(nn.Module):
     def weights(self) -> dict[str, Tensor]:
         "Everything that training can change, with tied weights named once."
         stored = self.state_dict().keys()
-        return {name: own for name, own in (*self.named_parameters(), *self.named_buffers()) if name in stored}
+        return {name: weight for name, weight in (*self.named_parameters(), *self.named_buffers()) if name in stored}
 
     def prompts(self, rows: Sequence[Row]) -> list[Any]:
         "What `forward` takes for each row. Each has a length in tokens, and knows whether it was `cut`."

@@ -235,7 +235,9 @@ def as_label_sets(labels: Any, named: Sequence[Label] = ()) -> tuple[list[list[L
 # %% ../../nbs/data/label_sets.ipynb #c8a55339
 def indicators(sets: Sequence[Sequence[Any]], classes: Sequence[Any]) -> np.ndarray:
     "`[rows, classes]`, true where a row has a class."
-    return np.array([[label in own for label in classes] for own in sets], bool).reshape(len(sets), len(classes))
+    return np.array([[label in row_labels for label in classes] for row_labels in sets], bool).reshape(
+        len(sets), len(classes)
+    )
 
 
 @dataclass(frozen=True)

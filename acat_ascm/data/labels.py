@@ -115,8 +115,8 @@ def match_labels(
 ) -> dict[Any, Any]:
     "The class that each of `labels` names. A label that names none is given back, by its name if it has one."
 
-    def among_classes(some: Collection[Any]) -> dict[Any, Label]:
-        named, plain = _by_spelling(some, class_names or (), classes), _by_spelling(some, classes, classes)
+    def among_classes(spellings: Collection[Any]) -> dict[Any, Label]:
+        named, plain = _by_spelling(spellings, class_names or (), classes), _by_spelling(spellings, classes, classes)
         return plain | named if len(named) > len(plain) else named | plain  # names may be numbers too
 
     labels, names = dict.fromkeys(labels), dict(label_names or {})

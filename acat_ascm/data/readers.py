@@ -87,10 +87,10 @@ class InputFile:
 
 def _chunks(rows: Iterable[tuple[int, Any]], how: str, columns: Sequence[str] | None = None, **facts: Any) -> Chunks:
     stream = iter(rows)
-    while some := dict(islice(stream, CHUNK)):
-        if len(columns or set().union(*some.values())) > MAX_COLUMNS:
+    while records := dict(islice(stream, CHUNK)):
+        if len(columns or set().union(*records.values())) > MAX_COLUMNS:
             raise OverflowError(f"has more columns than the limit of {MAX_COLUMNS:,}")
-        chunk = pd.DataFrame(list(some.values()), list(some), columns, dtype=object)
+        chunk = pd.DataFrame(list(records.values()), list(records), columns, dtype=object)
         chunk.attrs = {"read as": how, **facts}
         yield chunk
 

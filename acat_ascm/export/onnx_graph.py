@@ -53,7 +53,10 @@ class Grid(Batch):
         self.layout, self.device = GridLayout(self.roles != PADDING), tokens.device
         self.ids, self.segments = ids.flatten(), segments.flatten()
         self.positions = (self.layout.real.long().cumsum(1) - 1).flatten()
-        self.counts = {WORD: len(template.word_ids), GAP: sum(own.kind == "mask" for own in template.pattern.pieces)}
+        self.counts = {
+            WORD: len(template.word_ids),
+            GAP: sum(piece.kind == "mask" for piece in template.pattern.pieces),
+        }
 
     @property
     def starts(self) -> Tensor:
@@ -188,6 +191,6 @@ def write_onnx(network: Network, folder: Path, precision: str) -> dict[str, Any]
     program.save(folder / "model.onnx", external_data=True)
     (folder / "classifier.py").write_text(script(), encoding="utf-8")
     first, *more = (
-        _write_reader(own, folder / name if i else folder) for i, (own, name) in enumerate(zip(parts, names))
+        _write_reader(reader, folder / name if i else folder) for i, (reader, name) in enumerate(zip(parts, names))
     )
     return first | {"more_inputs": more, "multilabel": network.multilabel}

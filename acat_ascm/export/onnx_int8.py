@@ -71,7 +71,7 @@ def in_int8(network: nn.Module) -> nn.Module:
     "A copy of `network` for ONNX to record. It can't run in PyTorch."
     matrices: dict[int, Rounded] = {}
     replacements: dict[int, Any] = {}
-    for module in (part for own in network.modules() if isinstance(own, Encoder) for part in _large(own)):
+    for module in (part for encoder in network.modules() if isinstance(encoder, Encoder) for part in _large(encoder)):
         if id(module.weight) not in matrices:
             matrices[id(module.weight)] = Rounded(module.weight)
         weight, linear = matrices[id(module.weight)], isinstance(module, nn.Linear)

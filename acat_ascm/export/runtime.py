@@ -93,8 +93,8 @@ class Classifier:
 
         about = json.loads(((folder := Path(folder)) / "export.json").read_bytes())
         self.readers = {"tokens": Reader(folder, about)}
-        for number, own in enumerate(about["more_inputs"], 1):
-            self.readers[input_name(number)] = Reader(folder / input_name(number), own)
+        for number, reading in enumerate(about["more_inputs"], 1):
+            self.readers[input_name(number)] = Reader(folder / input_name(number), reading)
         self.fields = self.readers["tokens"].columns or self.readers["tokens"].pattern.fields
         self.classes, self.session = about["classes"], InferenceSession(folder / "model.onnx", **options)
         self.multilabel, self.thresholds = about["multilabel"], about["review"]
@@ -109,8 +109,12 @@ class Classifier:
         for row in order:
             batch[row] = {name: reader(rows[row]) for name, reader in self.readers.items()}
             prompts = {name: [prompt for read in batch.values() for prompt in read[name]] for name in self.readers}
-            if row == order[-1] or any(sum(len(p.windows) for p in some) >= batch_size for some in prompts.values()):
-                found[list(batch)] = self.session.run(None, {name: as_array(some) for name, some in prompts.items()})[0]
+            if row == order[-1] or any(
+                sum(len(p.windows) for p in per_input) >= batch_size for per_input in prompts.values()
+            ):
+                found[list(batch)] = self.session.run(
+                    None, {name: as_array(per_input) for name, per_input in prompts.items()}
+                )[0]
                 batch = {}
         found[[not any(row.values()) for row in rows]] = self.blank
         return found

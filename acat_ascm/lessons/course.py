@@ -113,7 +113,7 @@ def course_backbone() -> Backbone:
     "roberta-base or, in a test run, a tiny random model that knows the course's words."
     model = "FacebookAI/roberta-base"
     if _in_quick_test():
-        texts = [f"{name} {name.lower()} {' '.join(own)}" for name, own in (NEWS | REVIEWS).items()]
+        texts = [f"{name} {name.lower()} {' '.join(sentences)}" for name, sentences in (NEWS | REVIEWS).items()]
         model = make_tiny_model(words=re.findall(r"\w+", " ".join([*texts, "It so because or"])))
     return Backbone(model, choose_compute("cpu", "fp32"))
 

@@ -102,7 +102,7 @@ class Entailer(Frozen):
         if missing := {key: prompt for key, prompt in zip(keys, prompts) if key not in found}:
             new = list(missing.values())
             with verbosity(False):
-                fresh = infer(lambda some: self.run(Batch([new[index] for index in some], device)), new, self.compute)
+                fresh = infer(lambda batch: self.run(Batch([new[index] for index in batch], device)), new, self.compute)
             found.update(zip(missing, fresh))
             if self.cache:
                 self.cache.put(list(missing), list(fresh))

@@ -169,9 +169,9 @@ def written_parts(texts: Sequence[str]) -> list[str]:
     "Each text's opening in lower case, without links and without what many of them share."
     split = [re.sub(r"\S*(://|www\.|@)\S*", " ", text[: 20 * WORDS].lower()).split()[:WORDS] for text in texts]
     phrases = [[tuple(words[start : start + PHRASE]) for start in range(len(words) - PHRASE + 1)] for words in split]
-    counts, parts = Counter(phrase for some in phrases for phrase in set(some)), []
-    for words, some in zip(split, phrases):
-        starts = [start for start, phrase in enumerate(some) if counts[phrase] > max(1, SHARED * len(texts))]
+    counts, parts = Counter(phrase for text_phrases in phrases for phrase in set(text_phrases)), []
+    for words, in_text in zip(split, phrases):
+        starts = [start for start, phrase in enumerate(in_text) if counts[phrase] > max(1, SHARED * len(texts))]
         shared = {place for start in starts for place in range(start, start + PHRASE)}
         kept = " ".join(word for place, word in enumerate(words) if place not in shared)
         parts.append((kept if sum(map(str.isalpha, kept)) >= 10 else " ".join(words))[:200])

@@ -70,11 +70,11 @@ def query_words(classes: Sequence[Label], given: Sequence[str | None], pair: boo
     "For each class, the words that were `given` for it, or else those of its name. A meaningless name has none."
     verdicts = _verdicts(classes)
     words = [words_in(text) if text else _name_words(c, pair, verdicts.get(c)) for c, text in zip(classes, given)]
-    uses = Counter(word for some in words for word in {word.lower() for word in some})
-    words = [[word for word in some if uses[word.lower()] == 1] or some for some in words]
-    sets = [{word.lower() for word in some} for some in words]
+    uses = Counter(word for class_words in words for word in {word.lower() for word in class_words})
+    words = [[word for word in class_words if uses[word.lower()] == 1] or class_words for class_words in words]
+    sets = [{word.lower() for word in class_words} for class_words in words]
     vague = [sets.count(found) > 1 or (found <= _QUALIFIERS and not pair) for found in sets]
-    return [[] if is_vague and not text else some for some, text, is_vague in zip(words, given, vague)]
+    return [[] if is_vague and not text else class_words for class_words, text, is_vague in zip(words, given, vague)]
 
 # %% ../../nbs/sources/task.ipynb #7e354fdd
 def is_opinion(words: Sequence[str]) -> bool:

@@ -99,7 +99,7 @@ def describe_ascm(request: Request) -> dict[str, Any]:
     sources = [] if request.method in WITHOUT_SYNONYMS else list(request.synonyms)
     version = VERSION + REVISIONS.get(request.method, 0)
     version += request.seed != 0 and any(
-        own in TRAINED for own in sources
+        kind in TRAINED for kind in sources
     )  # so that no record with differently seeded vectors matches
     asked = {name: value for name, value in asdict(request).items() if name not in ("patterns", "ranker", "head")}
     asked |= {"task": Path(request.task).name, "synonyms": sources, "follow": followed(request)}
@@ -114,17 +114,27 @@ def ascm_data(request: Request, data_dir: str | Path | None) -> str:
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #b418a7f8
 def _synonyms(request: Request, settings: ASCMSettings, data_dir: str | Path | None, work: Path | None) -> Words:
-    queries, own = [[word] for word in request.wording.classes.values()], settings.synonyms
+    queries, synonym_settings = [[word] for word in request.wording.classes.values()], settings.synonyms
     if request.method in WITHOUT_SYNONYMS:
         return queries
 
     def words_from(source: str) -> Words:
         data = data_fingerprint(replace(request, synonyms=[source]), data_dir)
-        key = fingerprint([source, data, queries, request.wording.manual, own.n_synonyms, own.min_similarity, VERSION])
+        key = fingerprint(
+            [
+                source,
+                data,
+                queries,
+                request.wording.manual,
+                synonym_settings.n_synonyms,
+                synonym_settings.min_similarity,
+                VERSION,
+            ]
+        )
         path = work and work / "synonyms" / f"{Path(request.task).stem}-{key}.pt"
-        return once(path, lambda: find_synonyms(queries, [synonym_source(source, request, data_dir)], own))
+        return once(path, lambda: find_synonyms(queries, [synonym_source(source, request, data_dir)], synonym_settings))
 
-    return find_synonyms(queries, [words_from(source) for source in request.synonyms], own)
+    return find_synonyms(queries, [words_from(source) for source in request.synonyms], synonym_settings)
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #29bcfd09
 def _shared_paraphrases(seed: int, work: Path | None) -> Paraphraser:
@@ -182,7 +192,7 @@ def _variant(
     if request.method != "synonyms":
         return run_variant(request.method, recipe, _pairs(request), exam, journal, start, ranker, stop)
     words = synonym_embeddings(recipe.vocabulary, recipe.synonyms, recipe.settings.synonyms.subwords)
-    return word_map(initial_head(recipe), *words, request.seed) | {"synonyms": [own[:5] for own in recipe.synonyms]}
+    return word_map(initial_head(recipe), *words, request.seed) | {"synonyms": [words[:5] for words in recipe.synonyms]}
 
 
 def run_ascm(

@@ -49,7 +49,7 @@ class RunPair:
 
     @property
     def predictions(self) -> list[Any]:
-        return [own["results"].get("predictions", {}).get(self.metric) for own in (self.better, self.worse)]
+        return [record["results"].get("predictions", {}).get(self.metric) for record in (self.better, self.worse)]
 
     def flaw(self) -> str | None:
         "Why they can't be compared, if they can't."
@@ -57,7 +57,7 @@ class RunPair:
             return "without predictions"
         if self.better["hardware"]["precision"] != self.worse["hardware"]["precision"]:
             return "in two precisions"
-        return "on different rows" if len({own["labels"] for own in self.predictions}) > 1 else None
+        return "on different rows" if len({stored["labels"] for stored in self.predictions}) > 1 else None
 
 
 def run_pairs(results: Results, claim: Claim) -> list[RunPair]:
@@ -94,7 +94,7 @@ def judge(pairs: Sequence[RunPair]) -> dict[str, str]:
     for pair in sound:
         better, worse = pair.predictions
         tables[pair.task, better["labels"]].append(100 * (row_scores(better) - row_scores(worse)))
-    half = margin([np.array(own) for own in tables.values()]) if len(sound) >= LEAST_PAIRS else None
+    half = margin([np.array(task_gains) for task_gains in tables.values()]) if len(sound) >= LEAST_PAIRS else None
     found = verdict([pair.gain for pair in sound], half)
     if len(sound) < len(pairs):
         found["pairs"] = f"{len(sound)} of {len(pairs)}"
@@ -103,7 +103,9 @@ def judge(pairs: Sequence[RunPair]) -> dict[str, str]:
     flaws = Counter(filter(None, (pair.flaw() for pair in pairs)))
     tasks = pd.DataFrame([(pair.task, pair.gain) for pair in pairs], columns=["task", "gain"]).groupby("task")["gain"]
     return found | {
-        "gain by task (pairs)": ", ".join(f"{task} {own.mean():+.1f} ({len(own)})" for task, own in tasks),
+        "gain by task (pairs)": ", ".join(
+            f"{task} {task_gains.mean():+.1f} ({len(task_gains)})" for task, task_gains in tasks
+        ),
         "left out": ", ".join(f"{count} {flaw}" for flaw, count in flaws.items()),
     }
 

@@ -145,15 +145,15 @@ def _shape(run: Run) -> tuple[int, int, float]:
 
 def seconds(run: Run, machine: Machine) -> float:
     (depth, width, tokens), given = _shape(run), run.parameters
-    work = [(own, given["changes"].get("layers") or depth) for own in passes(run)]
-    if work[0][1] < depth and run.notebook == "run_ascm" and any(own.count for own, _ in work):
+    work = [(step, given["changes"].get("layers") or depth) for step in passes(run)]
+    if work[0][1] < depth and run.notebook == "run_ascm" and any(step.count for step, _ in work):
         request = Request(**given)  # the frozen layers read each prompt once
         work.append((_reading(len(request.chosen_patterns) * sum(_samples(request))), depth - work[0][1]))
 
-    def layer(own: Passes) -> float:
-        return max(machine.least, 24 * width**2 * own.rows * tokens / machine.operations) * (3 if own.trains else 1)
+    def layer(step: Passes) -> float:
+        return max(machine.least, 24 * width**2 * step.rows * tokens / machine.operations) * (3 if step.trains else 1)
 
-    return machine.start + sum(own.count * layers * layer(own) for own, layers in work)
+    return machine.start + sum(step.count * layers * layer(step) for step, layers in work)
 
 
 def hours(runs: Sequence[Run], scale: str, machines: Sequence[Machine] = ()) -> np.ndarray:
@@ -189,7 +189,7 @@ def main_memory(run: Run) -> float:
 def cost_table(needs: Mapping[str, Sequence[Run]], missing: Sequence[Run], scale: str) -> pd.DataFrame:
     "For each report that `needs` runs, how many are among the `missing`, and their hours."
     costs, lines = {str(run): hours([run], scale) for run in missing}, {}
-    for report, runs in (*needs.items(), ("together", [run for own in needs.values() for run in own])):
+    for report, runs in (*needs.items(), ("together", [run for needed in needs.values() for run in needed])):
         names = set(map(str, runs))
         low, high = sum((costs[name] for name in names & costs.keys()), np.zeros(2))
         digits = int(high < 20)

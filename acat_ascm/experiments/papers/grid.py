@@ -76,19 +76,19 @@ def survey(
         found[record_key(record)][path] = record
     missing, misplaced, fingerprints = [], [], dict[tuple, str]()
     for run in runs:
-        own, reads = found[run.key()], run.reads()
-        if own and reads not in fingerprints:
+        stored, reads = found[run.key()], run.reads()
+        if stored and reads not in fingerprints:
             fingerprints[reads] = run.data(data_dir)
-        current = [path for path, record in own.items() if record["run"].get("data") == fingerprints[reads]]
-        misplaced += [path for path in own if (path in current) != (path.parent == folder)]
-        missing += [run] * (not any(counts(own[path]) and not own[path].get("partial") for path in current))
+        current = [path for path, record in stored.items() if record["run"].get("data") == fingerprints[reads]]
+        misplaced += [path for path in stored if (path in current) != (path.parent == folder)]
+        missing += [run] * (not any(counts(stored[path]) and not stored[path].get("partial") for path in current))
     forget_tables()
     return missing, misplaced
 
 # %% ../../../nbs/experiments/papers/grid.ipynb #01c715a2
 def usual_precision(folder: Path) -> str | None:
     records = read_records(folder) if folder.is_dir() else []
-    found = Counter(own["hardware"]["precision"] for own in records if "predictions" in own["results"])
+    found = Counter(record["hardware"]["precision"] for record in records if "predictions" in record["results"])
     return found.most_common(1)[0][0] if found else None
 
 

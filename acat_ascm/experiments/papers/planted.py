@@ -63,7 +63,7 @@ def short_reviews(split: str, data_dir: str | Path) -> Reviews:
     table = pd.read_csv(Path(data_dir) / "suite" / "sst5" / f"{split}.csv", dtype=str, keep_default_na=False)
     table = table.sample(frac=1, random_state=0).assign(text=lambda rows: rows["text"].str.split().str.join(" "))
     table = table[(table["text"].str.split().str.len() <= WORDS) & (table["label"] != "neutral")]
-    return Reviews([{"text": text} for text in table["text"]], [int("positive" in own) for own in table["label"]])
+    return Reviews([{"text": text} for text in table["text"]], [int("positive" in label) for label in table["label"]])
 
 
 def labelled_rows(train: Reviews, seed: int) -> Reviews:
@@ -97,11 +97,11 @@ def train_and_score(
         fit_acat(model, labelled.rows, labelled.labels, settings, rng)
     return {
         name: {
-            "rows": len(own.rows),
-            **_scores(model.logits(model.prompts(own.rows)), own.labels),
-            "keep_rates": dict(keep_rates(model, own.rows).to_numpy().tolist()),
+            "rows": len(split.rows),
+            **_scores(model.logits(model.prompts(split.rows)), split.labels),
+            "keep_rates": dict(keep_rates(model, split.rows).to_numpy().tolist()),
         }
-        for name, own in scored.items()
+        for name, split in scored.items()
     }
 
 # %% ../../../nbs/experiments/papers/planted.ipynb #8052009b

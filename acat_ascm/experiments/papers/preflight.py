@@ -102,7 +102,7 @@ def shortened(run: Run) -> Run:
         return Run(run.notebook, given | {"changes": changes, "max_rows": 64})
     short = SHORT | {"rounds": int(method != "pet")} | ({} if method == "synonyms" else {"synonym_epochs": 1})
     short |= {"distil_steps": FRESH_STEPS} if method == "ascm+sl" else {}
-    changes = given["changes"] | {name: own for name, own in short.items() if name in flat(PRESETS[method])}
+    changes = given["changes"] | {name: value for name, value in short.items() if name in flat(PRESETS[method])}
     return Run(run.notebook, given | {"changes": changes, "n_patterns": 2, "n_pool": 60, "n_scored": 32})
 
 

@@ -106,10 +106,12 @@ class Exam:
     def results(self, models: Iterable[Network]) -> dict[str, Any]:
         "The models' mean scores and their predictions, as a record has them."
         each = [{metric: self.predict(model, metric) for metric in self.sets} for model in models]
-        predicted = {metric: [own[metric] for own in each] for metric in self.sets}
+        predicted = {metric: [scored[metric] for scored in each] for metric in self.sets}
         return {
-            "metrics": {metric: self.accuracy(own, metric) for metric, own in predicted.items()},
-            "predictions": {metric: stored_predictions(self.sets[metric][1], own) for metric, own in predicted.items()},
+            "metrics": {metric: self.accuracy(answers, metric) for metric, answers in predicted.items()},
+            "predictions": {
+                metric: stored_predictions(self.sets[metric][1], answers) for metric, answers in predicted.items()
+            },
         }
 
 
@@ -140,7 +142,7 @@ def protocol_rows(request: Request, data_dir: str | Path | None) -> tuple[Exampl
     scored = {"accuracy": train.iloc[split.development]}
     if request.scored == "test":
         splits = _test_splits(request.task).items()
-        scored = {name: _table(request.task, own, data_dir).sample(frac=1, random_state=0) for name, own in splits}
+        scored = {name: _table(request.task, split, data_dir).sample(frac=1, random_state=0) for name, split in splits}
     development = Exam({"accuracy": parted(train.iloc[split.development][: request.n_scored])})
     exam = Exam({name: parted(table[: request.n_scored]) for name, table in scored.items()}, development)
     return Examples([*classes], *parted(train.iloc[split.labelled]), parted(pool)[0]), exam

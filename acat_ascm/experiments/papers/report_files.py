@@ -54,12 +54,14 @@ def differences(results: Results, report: str) -> str:
         if older := {run_key(run) for run in tuned if run["settings"]["head_rate"] == scale.budget["head_rate"]}:
             lines.append(f"Runs of it that have not been made again at that rate, and may be too low: {len(older)}.")
     if results.scale == "cpu" and any(cell.labels is None for cell in wanted):
-        changed = "; ".join(f"{task}, {_settings(dict(own))}" for task, own in scale.glue.items())
+        changed = "; ".join(f"{task}, {_settings(dict(changes))}" for task, changes in scale.glue.items())
         lines.append(f"aCat runs with its first pattern alone, and trains less than in its paper: {changed}.")
-    compared = [own["run"] for own in used if own["run"]["kind"] == "superglue" and own["run"]["method"] != "acat"]
+    compared = [
+        record["run"] for record in used if record["run"]["kind"] == "superglue" and record["run"]["method"] != "acat"
+    ]
     if unequal := sum("set_aside" not in run["settings"] for run in compared):
         lines.append(f"Runs of other methods that trained on more rows than aCat, having set none aside: {unequal}.")
-    if agreeing := sum(own["run"]["method"] == "ascm+sl" and own["run"]["version"] == 1 for own in used):
+    if agreeing := sum(record["run"]["method"] == "ascm+sl" and record["run"]["version"] == 1 for record in used):
         lines.append(f"Runs of stair learning that ranked their teachers by agreement, not information: {agreeing}.")
     if collapsed := sum(record["results"].get("collapsed", False) for record in used):
         lines.append(f"Runs that ended early, since every model gave the whole pool one class: {collapsed}.")

@@ -126,7 +126,7 @@ def _list(runs: Sequence[Run], missing: Sequence[Run], needs: Mapping[str, Seque
     chosen, to_do = set(map(str, runs)), set(map(str, missing))
     print("".join(f"{'to do' if str(run) in to_do else 'done':6} {run}\n" for run in runs), end="", flush=True)
     table = cost_table(
-        {name: [run for run in own if str(run) in chosen] for name, own in needs.items()}, missing, scale
+        {name: [run for run in needed if str(run) in chosen] for name, needed in needs.items()}, missing, scale
     )
     say(f"\n{table.to_string()}\n\nThe hours are estimates, for {'one A100' if scale == 'paper' else 'two cores'}.")
 

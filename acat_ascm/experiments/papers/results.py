@@ -58,9 +58,9 @@ class Results:
         "One for each seed that has run."
         found = []
         for run in SCALES[self.scale].runs(cell, self.follow):
-            if len(own := self.by_key[run.key()] or self.by_key[run.older_key()]) > 1:
+            if len(matching := self.by_key[run.key()] or self.by_key[run.older_key()]) > 1:
                 raise InputError(f"{run} has records from different data: `reproduce` sets the outdated ones aside.")
-            found += own
+            found += matching
         if cell.labels is None and found:
             pattern = better_pattern(found)
             return [record for record in found if record["run"]["pattern"] == pattern]
@@ -68,18 +68,22 @@ class Results:
 
     def scores(self, cell: Cell, metric: str) -> pd.Series:
         "In percent, by seed."
-        scores = {seed: 100 * own["results"]["metrics"][metric] for seed, own in self.measured(cell, metric).items()}
+        scores = {
+            seed: 100 * record["results"]["metrics"][metric] for seed, record in self.measured(cell, metric).items()
+        }
         return pd.Series(scores, dtype=float)
 
     def measured(self, cell: Cell, metric: str) -> dict[int, dict[str, Any]]:
         "By seed, the records that have `metric`. A partial one may not."
-        return {own["run"]["seed"]: own for own in self.records(cell) if metric in own["results"]["metrics"]}
+        return {
+            record["run"]["seed"]: record for record in self.records(cell) if metric in record["results"]["metrics"]
+        }
 
     def used(self, report: str) -> list[dict[str, Any]]:
         "The records that `report` shows."
         layouts = REPORTS.values() if report == "claims" else [REPORTS[report]]
         entries = dict.fromkeys(entry for layout in layouts for entry in layout.values())
-        return list({id(own): own for entry in entries for own in self.measured(*entry).values()}.values())
+        return list({id(record): record for entry in entries for record in self.measured(*entry).values()}.values())
 
     def unmatched(self) -> str:
         "A sentence on the records that fill no cell of any table, if there are any."
@@ -88,7 +92,9 @@ class Results:
             str(run): run for cell in cells("claims") for side in follows for run in SCALES[self.scale].runs(cell, side)
         }
         wanted = {key for run in runs.values() for key in (run.key(), run.older_key())}
-        if not (strays := [record for key, some in self.by_key.items() if key not in wanted for record in some]):
+        if not (
+            strays := [record for key, same_key in self.by_key.items() if key not in wanted for record in same_key]
+        ):
             return ""
         name, gaps = min((_nearest(record, runs.values()) for record in strays[:20]), key=lambda found: len(found[1]))
         return f"Records that match no cell: {len(strays)}. The nearest differs from {name} in {'; '.join(gaps[:8])}."
@@ -112,9 +118,9 @@ def score_table(results: Results, report: str, mean: bool = False) -> pd.DataFra
     "With `mean`, each row ends in the mean of its columns, for the seeds that have them all."
     scores = {place: results.scores(*entry) for place, entry in REPORTS[report].items()}
     for row in dict.fromkeys(place[:2] for place in scores) if mean else ():
-        across = pd.concat([own for place, own in scores.items() if place[:2] == row], axis=1)
+        across = pd.concat([by_seed for place, by_seed in scores.items() if place[:2] == row], axis=1)
         scores[*row, "mean"] = across.dropna().mean(axis=1)
-    return beside_published(report, {place: summary(own) for place, own in scores.items()})
+    return beside_published(report, {place: summary(by_seed) for place, by_seed in scores.items()})
 
 # %% ../../../nbs/experiments/papers/results.ipynb #5306f335
 def word_table(results: Results, report: str) -> pd.DataFrame:

@@ -156,7 +156,9 @@ class Scale:
             "oracle" in cell.variant,
             dict(zip(("agents", "state"), cell.variant[:2] * (cell.method == "acat"))),
         )
-        changes: dict[str, Any] = {name: own for name, own in design.items() if own not in ("single", "mask+anchor")}
+        changes: dict[str, Any] = {
+            name: value for name, value in design.items() if value not in ("single", "mask+anchor")
+        }
         changes |= {k: v for k, v in self.glue.get(cell.task, {}).items() if k == "epochs" or cell.method == "acat"}
         if "repaired" in cell.variant:
             changes |= REPAIRS
@@ -170,7 +172,7 @@ class Scale:
 # %% ../../../nbs/experiments/papers/scales.ipynb #dca5f8b6
 def _each(methods: str, tasks: str, labels: int | None, seeds: int) -> dict[Cell, int]:
     "`methods` are parted by spaces, and each may have a variant after a colon."
-    cells = [Cell(method, tuple(variant)) for method, *variant in (own.split(":") for own in methods.split())]
+    cells = [Cell(method, tuple(variant)) for method, *variant in (name.split(":") for name in methods.split())]
     return {replace(cell, task=task, labels=labels): seeds for task in tasks.split() for cell in cells}
 
 

@@ -92,8 +92,8 @@ def make_task_data(folder: str | Path) -> str:
         vectors, centres = KeyedVectors(100), rng.normal(size=(len(queries), 100)).repeat(4, 0)
         vectors.add_vectors(words, centres + 0.5 * rng.normal(size=centres.shape))
         vectors.save_word2vec_format(str(folder / "vectors" / f"{source}.txt"))
-    lists = [*MNLI_SYNONYMS.values(), *(own for several in VERBALIZERS.values() for own in several)]
-    words += [word.lower() for own in lists for word in own]
+    lists = [*MNLI_SYNONYMS.values(), *(verbalizer for several in VERBALIZERS.values() for verbalizer in several)]
+    words += [word.lower() for listed in lists for word in listed]
     return make_tiny_model(folder / "tiny_tasks", words=[*words, *map(str.capitalize, words)])
 
 # %% ../../../nbs/experiments/papers/smoke.ipynb #eb6740c5

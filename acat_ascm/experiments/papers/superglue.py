@@ -172,10 +172,14 @@ def describe_superglue(
     corrector: str | None = None,
 ) -> dict[str, Any]:
     "What decides a run, apart from its data."
-    settings = dict(own for own in asdict(override(paper_settings(task, method), changes)).items() if own not in UNUSED)
-    own = posed(task)
-    if not isinstance(pattern, str) and pattern not in range(1, len(own.patterns) + 1):
-        raise InputError(f"The pattern is a number from 1 to {len(own.patterns)}, or one of your own, not {pattern!r}.")
+    settings = dict(
+        item for item in asdict(override(paper_settings(task, method), changes)).items() if item not in UNUSED
+    )
+    posing = posed(task)
+    if not isinstance(pattern, str) and pattern not in range(1, len(posing.patterns) + 1):
+        raise InputError(
+            f"The pattern is a number from 1 to {len(posing.patterns)}, or one of your own, not {pattern!r}."
+        )
     if (corrector and method != "acat") or (isinstance(pattern, str) and method not in PROMPTED):
         raise InputError(f"The method {method!r} has no {'corrector' if corrector else 'pattern'} to replace.")
     asked: dict[str, Any] = {
@@ -187,7 +191,7 @@ def describe_superglue(
     }
     asked |= {"changes": dict(changes or {}), "max_rows": max_rows}
     asked |= ({"oracle": True} if oracle else {}) | describe_ideas({"corrector": corrector}) | describe_model(model)
-    wording = fingerprint([own.patterns, own.plain, own.verbalizer, PREFIXES.get(task, PREFIXES["RTE"])[0]])
+    wording = fingerprint([posing.patterns, posing.plain, posing.verbalizer, PREFIXES.get(task, PREFIXES["RTE"])[0]])
     return {"kind": "superglue", **asked, "settings": settings, "wording": wording, "version": VERSION}
 
 # %% ../../../nbs/experiments/papers/superglue.ipynb #b9bf7f25
@@ -195,9 +199,13 @@ def superglue_data(task: str, model: str | None, data_dir: str | Path | None, ma
     "The training and the validation rows."
     if is_task_file(task):
         tables, classes = map(read_task_file(task).table, ("train", "test")), posed(task).classes
-        splits = [(own.drop(columns="label").to_dict("records"), [*map(classes.index, own["label"])]) for own in tables]
+        splits = [
+            (table.drop(columns="label").to_dict("records"), [*map(classes.index, table["label"])]) for table in tables
+        ]
     else:
-        splits = [load_superglue(task, own, materials(model, data_dir, superglue=True)[1]) for own in ("train", "val")]
+        splits = [
+            load_superglue(task, split, materials(model, data_dir, superglue=True)[1]) for split in ("train", "val")
+        ]
     if not max_rows:
         return splits
     return [_subset(data, np.random.default_rng(0).permutation(len(data[0]))[:max_rows].tolist()) for data in splits]

@@ -58,7 +58,8 @@ def read_task_file(name: str | Path) -> TaskFile:
     ]:
         raise InputError(f"In the task {name}, {wrong[0]!r} is missing or wrong: a task has {listed(kinds)}.")
     words = {
-        spelt(label): some if isinstance(some, list) else [some or label] for label, some in given["classes"].items()
+        spelt(label): words if isinstance(words, list) else [words or label]
+        for label, words in given["classes"].items()
     }
     files = {split: path.parent / given[split] for split in ("train", "test")}
     return TaskFile(files, given["label"], words, tuple(given["patterns"]))

@@ -62,7 +62,7 @@ class Watched(PatternLearner):
 
     @property
     def scores(self) -> list[float]:
-        return [self.exam.accuracy(own) for own in self.predicted]
+        return [self.exam.accuracy(answers) for answers in self.predicted]
 
     def learn(
         self, picked: Sequence[int], labels: Sequence[int], after_step: Callable[[int], None] | None = None
@@ -82,7 +82,9 @@ class Watched(PatternLearner):
         def keep_best(done: int) -> None:
             if done in (steps // 3, 2 * steps // 3, steps) and (score := self.exam.score(self.model)) > best["score"]:
                 best["score"] = score
-                weights.update({name: own.detach().to("cpu", copy=True) for name, own in self.model.weights().items()})
+                weights.update(
+                    {name: weight.detach().to("cpu", copy=True) for name, weight in self.model.weights().items()}
+                )
 
         super().learn(picked, labels, keep_best if self.oracle else after_step)
         self.model.load_state_dict(weights, strict=False)
@@ -90,7 +92,7 @@ class Watched(PatternLearner):
         self.model.cpu()
         tenth = len(self.losses) // 10 + 1
         return predicted, [
-            round(float(np.mean(some)), 4) for some in (self.losses[:tenth], self.losses[-tenth:]) if some
+            round(float(np.mean(losses)), 4) for losses in (self.losses[:tenth], self.losses[-tenth:]) if losses
         ]
 
     def pool_logits(self) -> np.ndarray:
@@ -140,7 +142,8 @@ def word_results(learners: Sequence[Any], recipe: Recipe, exam: Exam) -> tuple[f
         learner.model.cpu()
     ranked = counts.most_common()
     return float(np.mean([rightly_classified(learner.model.head, *words) for learner in learners])), [
-        dict([(word, count) for (own, word), count in ranked if own == label][:5]) for label in range(recipe.n_classes)
+        dict([(word, count) for (answer, word), count in ranked if answer == label][:5])
+        for label in range(recipe.n_classes)
     ]
 
 # %% ../../../nbs/experiments/papers/variants.ipynb #af0e3623
@@ -197,16 +200,18 @@ def run_variant(
     except CollapsedError:
         say("Every model gives the whole pool one class, so the run ends here.")
         trained, results["collapsed"] = Trained(learners[0].on_device(), [], [], learners[0].latest), True
-    predictions = {"patterns": stored_predictions(exam.sets["accuracy"][1], [own.predicted[0] for own in learners])}
+    predictions = {
+        "patterns": stored_predictions(exam.sets["accuracy"][1], [learner.predicted[0] for learner in learners])
+    }
     if method in DISTILLED:
         final = exam.results([trained.model])
         metrics, predictions = metrics | final["metrics"], predictions | final["predictions"]
         whole = min(len(learner.pool_samples) for learner in learners)  # rounds
         pools, development = (
-            [own.pool_samples[:whole] for own in learners],
-            [own.development[:whole] for own in learners],
+            [learner.pool_samples[:whole] for learner in learners],
+            [learner.development[:whole] for learner in learners],
         )
-        results["ranking"] = stored_ranking(recipe, pools, development, [own.before for own in learners])
+        results["ranking"] = stored_ranking(recipe, pools, development, [learner.before for learner in learners])
         results["teachers"] = [f"{lesson.teacher} > {lesson.student}" for lesson in trained.lessons]
     else:
         note_words()

@@ -55,7 +55,7 @@ class Journal:
             nonlocal resumed
             resumed, result = False, work()
             if trains is not None:  # before the entry, whose file marks the step as finished
-                _save({name: own.detach() for name, own in trains.weights().items()}, weights)
+                _save({name: weight.detach() for name, weight in trains.weights().items()}, weights)
             return {"result": result, "generators": self._generators()}
 
         kept = once(path, entry)

@@ -56,6 +56,6 @@ def with_follow(record: dict[str, Any]) -> dict[str, Any]:
         return record
     run = run | {"follow": "release"}
     if run["task"] == "mnli" and run["method"] in ("ascm+pet", "ascm+ipet", "ascm+sl", "oracle"):
-        metrics = {name: own for name, own in results["metrics"].items() if name not in ("accuracy", "mismatched")}
+        metrics = {name: value for name, value in results["metrics"].items() if name not in ("accuracy", "mismatched")}
         return record | {"run": run, "results": results | {"metrics": metrics}, "partial": True}
     return record | {"run": run}

@@ -92,7 +92,10 @@ def recorded(
     "The record of `run` in `folder`. Without a whole one, call `measure`, which works in `precision`, and write it."
     key = run_key(run)
     named = (path for path in Path(folder).glob("*.json") if path.name.startswith(name))  # format 1 had other keys
-    path = next((own for own in named if run_key(read_record(own)["run"]) == key), Path(folder) / f"{name}-{key}.json")
+    path = next(
+        (candidate for candidate in named if run_key(read_record(candidate)["run"]) == key),
+        Path(folder) / f"{name}-{key}.json",
+    )
     if not path.exists() or read_record(path).get("partial"):
         if spare:
             record = recorded(spare, name, run, command, measure, precision)
