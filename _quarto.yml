@@ -24,6 +24,7 @@ website:
       - text: Start here
         href: index.ipynb
       - install.ipynb
+      - how_to.ipynb
       - section: Tutorials
         contents:
           - tutorials/spreadsheet.ipynb

@@ -784,6 +784,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'acat_ascm/core/backbone.py'),
                                          'acat_ascm.core.backbone.Backbone._remembered': ( 'core/backbone.html#backbone._remembered',
                                                                                            'acat_ascm/core/backbone.py'),
+                                         'acat_ascm.core.backbone.Backbone._rounded': ( 'core/backbone.html#backbone._rounded',
+                                                                                        'acat_ascm/core/backbone.py'),
                                          'acat_ascm.core.backbone.Backbone._run': ( 'core/backbone.html#backbone._run',
                                                                                     'acat_ascm/core/backbone.py'),
                                          'acat_ascm.core.backbone.Backbone.check_packed': ( 'core/backbone.html#backbone.check_packed',

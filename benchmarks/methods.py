@@ -63,7 +63,7 @@ def classifier(run: Run, split: Split, cache: str | None, **more: Any) -> ASCMCl
     return ASCMClassifier(effort=effort, embedder=embedder, verbose=False, **given)
 
 
-_last: list[ASCMClassifier] = []  # which keeps the pretrained models loaded
+_last: list[object] = []  # which keeps the pretrained models loaded
 
 
 def fitted(run: Run, split: Split, cache: str | None, weak: Any = None, **more: Any) -> ASCMClassifier:
@@ -127,6 +127,7 @@ def encode_once(run: Run, split: Split, cache: str | None, **more: Any) -> Encod
             recipe = Recipe(vocabulary, task.examples, list(wording.prompts), wording.synonyms, config.ascm, rng)
             others = [*mask_branches(recipe, config.mask, True, config.windows), *others]
         features = encode(task, others, wording.synonyms, rng)
+    _last[:] = others
     return Encoded(features, config.fusion, find_ranks(task, wording.queries, config))
 
 

@@ -92,6 +92,14 @@ def test_a_folder_and_a_pickle_of_format_5_still_give_their_answers(monkeypatch)
         assert [source.kind for source in loaded.sources] == ["mask", "embedder", "embedder"]
 
 
+def test_a_folder_and_a_pickle_of_format_6_still_give_their_answers(monkeypatch):
+    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "entailment")
+    monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
+    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-6.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["entailment"], atol=1e-4)
+        assert loaded._network.triage and loaded._network.branches[1].scout
+
+
 def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):
     monkeypatch.chdir(STORED)
     (older := load("other")).save(tmp_path)

@@ -111,10 +111,14 @@ class Backbone(Frozen):
         if self.compute.precision == "int8" and not self.parts.packed:
             self.compute = replace(self.compute, precision="fp32")
         self.layers = self.parts.layers.eval()
+        if self.compute.precision != "fp32" and self.parts.packed:
+            key = self.layers, self.compute  # so that a refit rounds them once
+            _IN_USE[key] = self.layers = _IN_USE.get(key) or self._rounded()
+
+    def _rounded(self) -> nn.ModuleList:
         if self.compute.precision == "int8":
-            self.layers = quantised(self.layers, lambda: self.states(self.sample(), self.depth))
-        elif self.compute.precision != "fp32" and self.parts.packed:
-            self.layers = _converted(self.layers, self.compute.dtype)
+            return quantised(self.layers, lambda: self.states(self.sample(), self.depth))
+        return _converted(self.layers, self.compute.dtype)
 
     def decode(self, tokens: Sequence[int]) -> str:
         "The text of some tokens, without the spaces around it."
