@@ -60,7 +60,7 @@ def _draws(run: Run, encoded: Encoded, truth: np.ndarray, counts: Sequence[int])
                 labelled=source.seen[rows],
                 labels=truth[rows],
                 pool=source.seen[pool],
-                stand_ins={label: source.seen for label in range(len(source.named)) if label not in truth[rows]},
+                stand_ins=dict.fromkeys(set(range(len(source.named))) - set(truth[rows]), source.pool),
             )
             for source in encoded.features
         ]
