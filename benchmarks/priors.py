@@ -1,8 +1,8 @@
 """Fit the fusion's priors on training rows of every task, and score each task with itself left out of that fit.
 
 Each prior is tried at two thirds and at one and a half times its starting value, with the others held. It moves if the
-tasks' mean score gains enough. A task's score is the mean over its counts of labels: macro-F1 on a job's pool, and
-accuracy on any other.
+tasks' mean gain is over twice its standard error: following every small gain does worse on tasks that were left out.
+A task's score is the mean over its counts of labels: macro-F1 on a job's pool, and accuracy on any other.
 """
 
 import gc
@@ -25,7 +25,7 @@ from benchmarks.runner import our_method
 from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
 
 START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 3, 3, 1.5, 0.15)
-FACTORS, LEAST_GAIN = (2 / 3, 3 / 2), 0.03  # the second is in points
+FACTORS = 2 / 3, 3 / 2
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ def trials() -> dict[str, Priors]:
 
 def chosen(scores: pd.DataFrame) -> Priors:
     "From the `scores` of some tasks, with a column for each trial."
-    gains, tried, moves = scores.mean() - scores["start"].mean(), trials(), {}
-    for trial in gains[gains > LEAST_GAIN].sort_values().index:
+    gains, tried, moves = scores.sub(scores["start"], axis=0), trials(), {}
+    for trial in gains.mean()[gains.mean() > 2 * gains.sem()].sort_values().index:
         name = trial.split()[0]
         moves[name] = getattr(tried[trial], name)
     return replace(START, **moves)
@@ -129,7 +129,12 @@ def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS)
         return list(json.loads(file.read_bytes()))
 
     scores = pd.DataFrame({name: scored(name, list(tried.values())) for name in runs}, list(tried)).T
-    final = {name: scored(name, [chosen(scores), chosen(scores.drop(name))]) for name in runs}
+    known, final = {prior: trial for trial, prior in tried.items()}, {}
+    for name in runs:
+        both = [chosen(scores), chosen(scores.drop(name))]
+        final[name] = (
+            [scores.loc[name, known[prior]] for prior in both] if set(both) <= set(known) else scored(name, both)
+        )
     return {"priors": asdict(chosen(scores)), "trials": scores.to_dict("index"), "fitted, and left out": final}
 
 
