@@ -58,13 +58,13 @@ def answers(effort: str) -> list[float]:
         entailment = Entailment(fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer), 2, second)
         described = {"sources": [Embedder(first), entailment], "classes": labels[:3]}
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
+        if effort == "auto":  # which asks an entailment model
+            fits = [(described, []), (described, labels[:12])]
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),
                 ({"sources": [Mask(mask)]}, labels[:12]),
                 ({}, RATINGS * 3),
-                (described, []),
-                (described, labels[:12]),
                 ({"other": "none"}, labels[:12]),
                 (
                     {"multilabel": True},

@@ -50,17 +50,14 @@ def scores(truth: Sequence[str], predicted: Any) -> dict[str, float]:
 
 
 def classifier(run: Run, split: Split, cache: str | None, **more: Any) -> ASCMClassifier:
-    effort, embedder = (
-        "auto" if run.protocol == "job" else "tuned" if run.method == "tuned" else "fast",
-        None if run.method == "mask alone" else "auto",
-    )
+    embedder = None if run.method == "mask alone" else "auto"
     given: dict[str, Any] = {
         "classes": split.classes,
         "settings": run.settings,
         "precision": run.precision,
         "cache": cache,
     } | more
-    return ASCMClassifier(effort=effort, embedder=embedder, verbose=False, **given)
+    return ASCMClassifier(effort=run.effort, embedder=embedder, verbose=False, **given)
 
 
 _last: list[object] = []  # which keeps the pretrained models loaded

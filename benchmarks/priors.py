@@ -122,7 +122,10 @@ def fit_priors(data_dir: str, cache: str | None, runs: Mapping[str, Run] = RUNS)
 
     def scored(name: str, priors: list[Priors]) -> list[float]:
         "Kept beside the cache, so that a stopped fit goes on."
-        file = Path(cache or ".") / f"priors-{fingerprint([name, list(map(asdict, priors)), our_method()])}.json"
+        file = (
+            Path(cache or ".")
+            / f"priors-{fingerprint([name, list(map(asdict, priors)), our_method(runs[name].effort)])}.json"
+        )
         if not file.exists():
             write_atomically(file, json.dumps(task_scores(problems(runs[name], data_dir, cache), priors)).encode())
             gc.collect()  # the task's models

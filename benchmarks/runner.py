@@ -72,7 +72,7 @@ def _asked(run: dict[str, Any]) -> str:
 
 
 def describe(run: Run) -> dict[str, Any]:
-    effort, asked = "tuned" if run.method == "tuned" else "fast", asdict(run)
+    effort, asked = run.effort, asdict(run)
     asked |= {"kind": "suite", "changes": asked["settings"]}
     if run.method in PEERS:
         return asked | {"settings": _peer(run)}

@@ -56,6 +56,10 @@ class Run:
     sizes: Mapping[str, int] = field(default_factory=dict)  # for the protocol
     settings: Mapping[str, Any] = field(default_factory=dict)  # changes to ours
 
+    @property
+    def effort(self) -> str:
+        return "auto" if self.protocol in ("job", "five classes") else "tuned" if self.method == "tuned" else "fast"
+
 
 @dataclass(frozen=True)
 class Split:

@@ -217,7 +217,7 @@ def test_a_first_token_model_with_a_prompt_trains_from_the_command_line_and_expo
     np.testing.assert_allclose(
         Classifier("shipped").predict_proba(TEST[0]), load("saved").predict_proba(TEST[0]), atol=1e-3
     )
-    assert "is not mask, embedder" in run("train rows.csv --out other --source words", status=2).err
+    assert "is not ngrams, or mask" in run("train rows.csv --out other --source words", status=2).err
 
 
 def test_a_stored_model_refuses_an_embedder_whose_pooling_has_changed(tmp_path):

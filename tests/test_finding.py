@@ -99,10 +99,12 @@ def test_the_commands_rank_hunt_and_count(criterion, run, tmp_path):
     scores = criterion.predict_proba(TEXTS)[:, 0]
     np.testing.assert_allclose(ranked["score"], np.sort(scores)[::-1], atol=2e-4)
     np.testing.assert_allclose(ranked["score"], scores[ranked["id"]], atol=2e-4)
-    run("suggest model export.csv --want food --count 250 --out read.csv")
+    run("suggest model export.csv --want food --count 100 --out read.csv")
     fill("read.csv")
-    assert "You can stop" in run("suggest model export.csv read.csv --want food").err
-    assert "Go on" in run("suggest model export.csv read.csv --want food --recall 0.999").err
+    run("suggest model export.csv read.csv --want food --count 150 --out more.csv")
+    fill("more.csv")
+    assert "You can stop" in run("suggest model export.csv read.csv more.csv --want food").err
+    assert "Go on" in run("suggest model export.csv read.csv more.csv --want food --recall 0.999").err
 
     run("suggest model export.csv --random --count 80 --out audit.csv")
     fill("audit.csv")

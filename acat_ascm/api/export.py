@@ -169,7 +169,7 @@ def export_network(
     settings: Mapping[str, Any] | None,
     seed: int,
     precision: str,
-    review: Mapping[str, Sequence[float]] | None,  # the model's curve
+    review: Mapping[str, Sequence[float]] | None = None,  # the model's curve
 ) -> dict[str, Any]:
     "Write `network` in `format`, and return what its `export.json` holds."
     from acat_ascm.api.review import thresholds

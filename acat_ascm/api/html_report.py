@@ -106,7 +106,7 @@ broke {{ old.broken }}. The verdict is <b>{{ old.verdict }}</b>: the difference 
 {{ rates(line, row) }}{% endfor %}</table></div>
 {% if confusions %}<p>The largest confusions, among all the classes:
 <table><tr><th>rows<th>true class<th>predicted as
-{% for (true, said), count in confusions %}<tr><td>{{ count }}<td class="text">{{ true }}<td class="text">{{ said }}
+{% for (truth, said), count in confusions %}<tr><td>{{ count }}<td class="text">{{ truth }}<td class="text">{{ said }}
 {% endfor %}</table>{% endif %}
 {% endif %}
 <h2>Accuracy against confidence</h2>

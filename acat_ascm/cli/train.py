@@ -168,7 +168,9 @@ def train(
             _fit(classifier, rows, labels, found)
         if cache:
             shutil.rmtree(cache, ignore_errors=True)
-        classifier.report_["columns"] = found.columns | {"weak": weak_column, "renamed": rename}
+        classifier.report_["columns"] = found.columns | {
+            key: value for key, value in (("weak", weak_column), ("renamed", rename)) if value
+        }
         if found.names:
             classifier.report_["label_names"] = [found.names.get(label) for label in classifier.classes_]
         classifier.set_params(cache=arguments.get("cache")).save(out, overwrite)

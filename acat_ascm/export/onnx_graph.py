@@ -104,10 +104,10 @@ class Constant(nn.Module):
         return self.value
 
 
-def _features(branch: Any, grids: Mapping[Any, Grid], n_rows: int) -> Tensor:
+def _features(branch: Any, grids: Mapping[int, Grid], n_rows: int) -> Tensor:
     if not isinstance(branch, EntailmentBranch):
-        return branch.finish(grids[branch].window_means(branch.read_windows(grids[branch]), n_rows))
-    outputs = grids[branch].window_means(branch.backbone.run(grids[branch]), n_rows * len(branch.posed))
+        return branch.finish(grids[id(branch)].window_means(branch.read_windows(grids[id(branch)]), n_rows))
+    outputs = grids[id(branch)].window_means(branch.backbone.run(grids[id(branch)]), n_rows * len(branch.posed))
     outputs = outputs.reshape(n_rows, len(branch.posed), outputs.shape[1])
     everything = torch.ones_like(outputs[..., 0], dtype=torch.bool)
     return branch.finish(
@@ -132,11 +132,11 @@ class Graph(nn.Module):
 
     def forward(self, tokens: Sequence[Tensor]) -> Tensor:
         network = self.network
-        grids = {reader: Grid(part, reader.template) for part, reader in zip(tokens, readers(network))}
+        grids = {id(reader): Grid(part, reader.template) for part, reader in zip(tokens, readers(network))}
         if not isinstance(network, Fused):
             return network.probabilities(network(*grids.values()))
         first = network.branches[0]
-        n_rows = grids[first].starts.nonzero().shape[0] // (
+        n_rows = grids[id(first)].starts.nonzero().shape[0] // (
             len(first.posed) if isinstance(first, EntailmentBranch) else 1
         )
         torch._check(n_rows > 0)

@@ -167,7 +167,8 @@ class SourceLogits:
         self.scales = feature_scales(centred, branch.blocks)
         self.features, scores = (centred * self.scales)[: len(seen)], branch.centred_scores(centred)
         self.score_scales = source.named * (prior.log_odds_scale if branch.log_odds else 1 / (scores.std() + 1e-12))
-        self.shift = bool(branch.log_odds) * self.score_scales * branch.centred_scores(self.centre[None])[0]
+        self.own_zero = bool(branch.log_odds) * n_classes / (n + n_classes)
+        self.shift = self.own_zero * self.score_scales * branch.centred_scores(self.centre[None])[0]
         self.from_names = scores[: len(seen)] * self.score_scales + self.shift
         used = n if settings.regress else 0
         self.fit = label_scores(self.features[:used], source.labels[:used], n_classes, prior, source.worth[:used])
@@ -179,7 +180,11 @@ class SourceLogits:
     def votes(self) -> np.ndarray | float:
         "`[classes]`: the shares of the pool by its log-odds alone, times how far those can be trusted."
         branch, pool = self.source.branch, self.source.pool
-        return branch.log_odds * softmax(branch.centred_scores(pool), 1).mean(0) if branch.log_odds and len(pool) else 0
+        return (
+            self.own_zero * branch.log_odds * softmax(branch.centred_scores(pool), 1).mean(0)
+            if branch.log_odds and len(pool)
+            else 0
+        )
 
     def readout(self, names: float, labels: float, weights: np.ndarray, offsets: np.ndarray) -> Readout:
         "The two opinions with these weights, plus this linear function of the points."
