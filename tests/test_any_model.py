@@ -153,7 +153,7 @@ EMBEDDERS = {  # and the kind of branch that each gets
 
 def features(source, texts):
     "What a fit reads with `source`, and the kind of its branch."
-    estimator = ASCMClassifier(sources=[source], settings={"truncation": "longest"})
+    estimator = ASCMClassifier(sources=[source], settings={"truncation": "longest", "windows": 1})  # as it cuts
     _, [branch] = make_plan(estimator, TEXTS, LABELS, None, 0).load(FP32)
     return branch.states(branch.prompts([{"text": text} for text in texts])), branch.kind
 

@@ -198,7 +198,9 @@ def test_a_text_gets_the_same_answer_alone_and_empty_texts_keep_their_rows(make)
 
 
 def test_cut_texts_are_reported_once(make, capsys):
-    make(verbose=True, settings={"max_length": 32}).fit([*TEXTS, "soup " * 2000], [*LABELS, "food"], ["rain " * 99])
+    make(verbose=True, settings={"max_length": 32, "windows": 1}).fit(
+        [*TEXTS, "soup " * 2000], [*LABELS, "food"], ["rain " * 99]
+    )
     assert [line for line in capsys.readouterr().err.splitlines() if "cut" in line] == [
         "Texts cut to fit 32 tokens (the setting max_length): 2."
     ]

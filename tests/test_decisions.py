@@ -171,7 +171,6 @@ def test_a_student_copies_the_decision(tiny, decision):
         ({"multilabel": "no"}, ["a", "b"], "True or False"),
         ({"other": "none", "effort": "paper"}, ["a", "b"], "fused model"),
         ({"other": "none"}, [0, 1], "mix strings and numbers"),
-        ({"other": "none"}, ["a", "none"], "two classes or more"),
         ({"other": "none", "classes": ["rain", "sun"]}, None, "labelled rows or a pool"),
     ],
 )

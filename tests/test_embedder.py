@@ -16,7 +16,7 @@ from acat_ascm.core import backbone as backbones
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
 from acat_ascm.lessons.tiny import FILLERS, TOPICS, make_tiny_model, toy_texts
-from acat_ascm.sources import languages
+from acat_ascm.sources import Embedder, languages
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(30)
@@ -92,7 +92,12 @@ def test_a_source_that_earns_no_weight_is_never_loaded_again(encoder, tmp_path, 
     texts, labels = toy_texts(150)
     padded = [f"the {text} the" for text in texts]
     classifier = ASCMClassifier(
-        blind, embedder=encoder, patterns=["{mask} a a a a a a {text}"], effort="fast", verbose=False
+        blind,
+        embedder=encoder,
+        patterns=["{mask} a a a a a a {text}"],
+        effort="fast",
+        settings={"windows": 1},
+        verbose=False,
     )
     classifier.fit(padded, labels).save(tmp_path / "model")
     assert [source["weight"] for source in classifier.report_["sources"]] == [0, 1]
@@ -187,6 +192,17 @@ def test_two_labels_are_enough_to_learn_from(tiny, encoder):
     assert classifier.predict_proba(TEXTS[:2]).diagonal().min() > 0.7
 
 
+@pytest.mark.parametrize(("n_rare", "effort"), [(40, "tuned"), (10, "fast")])
+def test_auto_tunes_where_enough_labels_lie_in_words_that_the_encoder_misses(n_rare, effort, tiny, capsys):
+    "The encoder reads four words, and the class is in the last of more."
+    labels = ["first"] * 60 + ["second"] * n_rare
+    texts = [f"{text} {'zebra' if label == 'first' else 'yak'}" for text, label in zip(toy_texts(100)[0], labels)]
+    settings = {"max_length": 6, "windows": 1, "truncation": "longest", "embedder_steps": 1, "embedder_epochs": 1}
+    classifier = ASCMClassifier(sources=[Embedder(tiny)], settings=settings).fit(texts, labels)
+    assert classifier.report_["effort"] == effort
+    assert ("takes at most as long as" in capsys.readouterr().err) == (effort == "tuned")
+
+
 def test_who_gets_an_embedder(automatic, tiny, monkeypatch):
     loaded, start = [], backbones.load_pretrained
     monkeypatch.setattr(backbones, "load_pretrained", lambda name, *rest: loaded.append(name) or start(name, *rest))
@@ -198,7 +214,7 @@ def test_who_gets_an_embedder(automatic, tiny, monkeypatch):
             loaded
         )
 
-    assert count() == ("fast", 2) and count(*toy_texts(96)) == ("tuned", 2)
+    assert count() == count(*toy_texts(96)) == ("fast", 2)  # the frozen encoders make no mistake that tuning could mend
     assert count(model=tiny) == count(embedder=None) == count(*toy_texts(96), embedder=None) == ("fast", 1)
     assert count(effort="tuned") == ("tuned", 1)  # since these settings are for the masked language model
     assert count(effort="paper") == ("paper", 1)

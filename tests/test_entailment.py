@@ -127,17 +127,18 @@ def test_it_is_saved_pickled_and_moved(decision, entailer, tiny, tmp_path):
         assert (twin.predict_proba(TEXTS[:20]) == saved.predict_proba(TEXTS[:20])).all()
 
 
-def test_an_export_gives_the_same_answers(entailer, tiny, tmp_path):
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-3), pytest.param("int8", 0.1, marks=pytest.mark.slow)])
+def test_an_export_gives_the_same_answers(precision, error, entailer, tiny, tmp_path):
     sources, settings = [Entailment(entailer, 2, tiny), Embedder(tiny)], {"least_weight": 0, "max_length": 16}
     classifier = fitted(sources, settings=settings)
     classifier._network.triage.threshold.fill_(np.median(np.ptp(np.log(classifier.predict_proba(TEXTS)), axis=1)) / 2)
-    classifier.export(tmp_path / "out", "onnx")
+    classifier.export(tmp_path / "out", "onnx", precision=precision)
     spec = importlib.util.spec_from_file_location("exported", tmp_path / "out/classifier.py")
     sys.modules["exported"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     texts, exported = [*TEXTS[:9], " ".join(TEXTS[:30]), " ".join(TEXTS), "rain"], module.Classifier(tmp_path / "out")
-    np.testing.assert_allclose(exported.predict_proba(texts), classifier.predict_proba(texts), atol=1e-3)
-    np.testing.assert_allclose(exported.predict_proba(["rain"]), classifier.predict_proba(["rain"]), atol=1e-3)
+    np.testing.assert_allclose(exported.predict_proba(texts), classifier.predict_proba(texts), atol=error)
+    np.testing.assert_allclose(exported.predict_proba(["rain"]), classifier.predict_proba(["rain"]), atol=error)
 
 
 @pytest.mark.parametrize(

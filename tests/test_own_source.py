@@ -33,7 +33,11 @@ def coded(n, seed):
 
 
 TRAIN, NEW = coded(36, 0), coded(90, 1)
-SHORT = {"patterns": ["{mask} {text}"], "settings": {"max_length": 12, "truncation": "longest"}, "verbose": False}
+SHORT = {
+    "patterns": ["{mask} {text}"],
+    "settings": {"max_length": 12, "truncation": "longest", "windows": 1},
+    "verbose": False,
+}
 
 
 @pytest.mark.parametrize("masked", [True, False])

@@ -10,7 +10,7 @@ import ast
 import inspect
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -104,15 +104,14 @@ class Constant(nn.Module):
         return self.value
 
 
-def _features(branch: Any, grids: Mapping[int, Grid], n_rows: int) -> Tensor:
+def _features(branch: Any, grid: Grid, scouts: Iterator[Grid], n_rows: int) -> Tensor:
     if not isinstance(branch, EntailmentBranch):
-        return branch.finish(grids[id(branch)].window_means(branch.read_windows(grids[id(branch)]), n_rows))
-    outputs = grids[id(branch)].window_means(branch.backbone.run(grids[id(branch)]), n_rows * len(branch.posed))
+        return branch.finish(grid.window_means(branch.read_windows(grid), n_rows))
+    outputs = grid.window_means(branch.backbone.run(grid), n_rows * len(branch.posed))
     outputs = outputs.reshape(n_rows, len(branch.posed), outputs.shape[1])
-    everything = torch.ones_like(outputs[..., 0], dtype=torch.bool)
-    return branch.finish(
-        outputs, branch.shortlisted(_features(branch.scout, grids, n_rows)) if branch.scout else everything
-    )
+    if branch.scout:
+        return branch.finish(outputs, branch.shortlisted(_features(branch.scout, next(scouts), scouts, n_rows)))
+    return branch.finish(outputs, torch.ones_like(outputs[..., 0], dtype=torch.bool))
 
 
 class Graph(nn.Module):
@@ -132,15 +131,15 @@ class Graph(nn.Module):
 
     def forward(self, tokens: Sequence[Tensor]) -> Tensor:
         network = self.network
-        grids = {id(reader): Grid(part, reader.template) for part, reader in zip(tokens, readers(network))}
+        grids = [Grid(part, reader.template) for part, reader in zip(tokens, readers(network))]
         if not isinstance(network, Fused):
-            return network.probabilities(network(*grids.values()))
-        first = network.branches[0]
-        n_rows = grids[id(first)].starts.nonzero().shape[0] // (
-            len(first.posed) if isinstance(first, EntailmentBranch) else 1
-        )
+            return network.probabilities(network(*grids))
+        first, scouts = (branches := network.branches)[0], iter(grids[len(network.branches) :])
+        n_rows = grids[0].starts.nonzero().shape[0] // (len(first.posed) if isinstance(first, EntailmentBranch) else 1)
         torch._check(n_rows > 0)
-        return network.probabilities(network.decide([_features(branch, grids, n_rows) for branch in network.branches]))
+        return network.probabilities(
+            network.decide([_features(*pair, scouts, n_rows) for pair in zip(branches, grids)])
+        )
 
 # %% ../../nbs/export/onnx_graph.ipynb #ddec9fa5
 def script() -> str:
