@@ -10,20 +10,35 @@ import pytest
 from acat_ascm.cli import main
 from acat_ascm.lessons.tiny import toy_texts
 from benchmarks.grid import FEW
+from benchmarks.jobs_table import OURS, PIPELINE, job_scores
 from benchmarks.runner import best_settings, score_table
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
+def named_after(opening):
+    return set(re.findall("`(.*?)`", re.search(rf"{opening} (.*?)\. ", README)[1]))
+
+
 def test_the_headline_and_the_losses():
-    table = best_settings(score_table(FEW))
-    table = table.pivot_table("accuracy", "task", "method").dropna()
-    ours, peers = table["fast"], table.drop(columns="fast")
+    table = job_scores()
+    assert table.notna().all(axis=None), "The method's answers have changed: run `python -m benchmarks jobs` again."
+    ours, peers = (means := table.groupby("labels").mean())[OURS], means.drop(columns=OURS).max(axis=1)
+    assert f"**{ours[0]:.1f} with no labels, against {peers[0]:.1f}**" in README and peers[0] == means[PIPELINE][0]
+    assert f"**{ours[30]:.1f} with 30 labels**" in README
+    assert all(f"**{ours[count]:.1f}, against {peers[count]:.1f}**" in README for count in (100, 300))
+    behind = table.drop(columns=OURS).max(axis=1) - table[OURS]
+    assert named_after("more than four points ahead of us on") == {task for task, _ in behind[behind > 4].index}
+
+
+def test_the_figures_for_names_alone():
+    table = best_settings(score_table(FEW)).pivot_table("accuracy", "task", "method").dropna()
     assert len(table) == 16, "The method's answers have changed: run `python -m benchmarks few` again."
-    assert f"on {len(table)} public tasks is **{ours.mean():.1f}%, against {peers.mean().max():.1f}%**" in README
-    losses = re.search(r"A peer is ahead of us on (.*?)\. ", README)[1]
-    assert set(re.findall("`(.*?)`", losses)) == set(table.index[peers.max(axis=1) > ours])
+    table = table.drop("yahoo_answers")  # whose texts the sentence encoders were trained on
+    ours, peers = table["fast"], table.drop(columns="fast")
+    assert f"is **{ours.mean():.1f}%, against {peers.mean().max():.1f}%**" in README
+    assert named_after("A peer is ahead of us on") == set(table.index[peers.max(axis=1) > ours])
 
 
 def test_every_link_leads_to_a_file():

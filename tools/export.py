@@ -27,8 +27,8 @@ def ship_notebooks(root: Path) -> None:
 
 
 def draw_readme_figure(root: Path) -> None:
-    "The README's picture is the first that the suite's page shows."
-    cells = nbformat.read(root / "nbs/benchmarks/suite.ipynb", 4).cells
+    "The README's picture is the first that the jobs' page shows."
+    cells = nbformat.read(root / "nbs/benchmarks/jobs.ipynb", 4).cells
     shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
     (root / FIGURE).write_bytes(base64.b64decode(next(data["image/png"] for data in shown if "image/png" in data)))
 

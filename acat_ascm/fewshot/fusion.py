@@ -342,13 +342,12 @@ def fuse(
     fusion = combine(sources, settings, ranks, needed)
     if weak is None or not len(rows := np.flatnonzero(weak != NO_LABEL)):
         return fusion
-    chances = softmax(fusion.logits(features, [source.pool[rows] for source in features]), 1)
+    first = fusion.logits(features, [source.pool[rows] for source in features])
     joint = np.hstack([source.features for source in sources]) / np.sqrt(len(sources))
-    by_weak = label_scores(joint[len(labels) + rows], weak[rows], chances.shape[1])
+    by_weak = label_scores(joint[len(labels) + rows], weak[rows], first.shape[1])
     said = (joint[: len(labels)] @ by_weak.weights + by_weak.offset).argmax(1)
-    taught, accuracy = trusted_labels(
-        chances, weak[rows], vouched_accuracy(said, labels, by_weak.held_out.argmax(1), weak[rows])
-    )
+    vouched = vouched_accuracy(said, labels, by_weak.held_out.argmax(1), weak[rows])
+    taught, accuracy = trusted_labels(first, by_weak.held_out, weak[rows], vouched)
     return replace(
         fuse([source.taught(rows, taught) for source in features], settings, ranks, needed), weak_accuracy=accuracy
     )

@@ -8,6 +8,7 @@ __all__ = ['NO_LABEL', 'MOST_TRUST', 'MADE_UP', 'VOUCHED', 'LEAD', 'weak_accurac
 
 # %% ../../nbs/fewshot/weak.ipynb #9f3868d7
 import numpy as np
+from scipy.special import softmax
 
 # %% ../../nbs/fewshot/weak.ipynb #be7e2a6e
 NO_LABEL = -1
@@ -38,8 +39,12 @@ def vouched_accuracy(said: np.ndarray, labels: np.ndarray, held_out: np.ndarray,
     return float((len(labels) * on_trusted + MADE_UP * on_weak * (len(set(weak)) > 1)) / (len(labels) + MADE_UP))
 
 
-def trusted_labels(chances: np.ndarray, weak: np.ndarray, vouched: float) -> tuple[np.ndarray, float]:
-    "The labels to learn from, and how right the `weak` ones are taken to be."
-    if vouched > max(VOUCHED, (accuracy := weak_accuracy(chances, weak)) + LEAD):
+def trusted_labels(
+    first: np.ndarray, held_out: np.ndarray, weak: np.ndarray, vouched: float
+) -> tuple[np.ndarray, float]:
+    "The labels to learn from, and how right the `weak` ones are taken to be, from both models' logits."
+    accuracy, chance = weak_accuracy(softmax(first, 1), weak), 1 / first.shape[1]
+    if vouched > max(VOUCHED, accuracy + LEAD):
         return weak, min(vouched, MOST_TRUST)
-    return relabelled(chances, weak, accuracy), accuracy
+    trust = (accuracy - chance) / (MOST_TRUST - chance)
+    return relabelled(softmax(first / 2 + trust * held_out, 1), weak, accuracy), accuracy
