@@ -59,7 +59,7 @@ def answers(effort: str) -> list[float]:
         described = {"sources": [Embedder(first), entailment], "classes": labels[:3]}
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
         if effort == "auto":  # which asks an entailment model
-            fits = [(described, []), (described, labels[:12])]
+            fits = [(described, []), (described, labels[:12]), (described, labels[:9] + labels[:1] * 3)]
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),

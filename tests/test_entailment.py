@@ -93,7 +93,7 @@ def test_a_sure_text_is_not_asked_about_and_gets_the_same_answer(entailer, tiny,
 
 
 @pytest.mark.parametrize("rarity", [0, 1.8])  # even classes, and one in twenty
-def test_a_triage_costs_about_two_points_of_agreement_on_new_texts(rarity):
+def test_a_triage_costs_under_two_points_of_agreement_on_new_texts(rarity):
     agreements = []
     for rng in map(np.random.default_rng, range(30)):
         features, triage = rng.normal(size=(2400, 5)), Triage(5, 2, 1, [0])
@@ -102,7 +102,7 @@ def test_a_triage_costs_about_two_points_of_agreement_on_new_texts(rarity):
         guessed, exact = triage([torch.tensor(features[400:]).float()]), logits[400:].argmax(1)
         said = np.where(margins(guessed, False) > triage.threshold, guessed.argmax(1), exact)
         agreements.append(f1_score(exact, said, average="macro"))
-    assert 0.965 < np.mean(agreements) < 0.99
+    assert 0.98 < np.mean(agreements) < 0.999
 
 
 def test_the_pool_is_sampled_to_the_tokens_and_a_refit_reads_nothing_again(entailer, pairs_read, tmp_path, capsys):

@@ -30,6 +30,7 @@ from acat_ascm.fewshot.pool import (
     estimate_priors,
     expected_priors,
     principal_axes,
+    sampled,
 )
 from .weak import NO_LABEL, trusted_labels, vouched_accuracy
 from ..sources import Block, Branch, Readout
@@ -296,9 +297,11 @@ def combine(
 
     votes = sum(source.votes() for source in sources) if settings.class_priors else 0
     background = np.isin(np.arange(n_classes), first.background)
-    priors = expected_priors(np.bincount(labels, minlength=n_classes), background, votes, prior)
+    priors = expected_priors(counts := np.bincount(labels, minlength=n_classes), background, votes, prior)
     if settings.class_priors:
-        priors = estimate_priors(weighed.logits[n:], priors, n, bool(ranks), prior)
+        priors += (1 - sampled(counts) / 2) * (
+            estimate_priors(weighed.logits[n:], priors, n, bool(ranks), prior) - priors
+        )
     sizes = {number: np.sqrt(share) for number, share in weighed.source_weights.items()}
     kept, guide = (
         [size * sources[number].points for number, size in sizes.items()],
@@ -311,9 +314,7 @@ def combine(
     temperature = prior.guide_sharpness * (prior.joint_temperature if weights.any() else 1)
     alpha, beta = confidence_factors(guide[rows], clusters[rows], labels[rows], temperature, prior)
     logits = alpha * guide + beta * clusters
-    emphasis = np.log(
-        (np.bincount(labels, first.worth, n_classes) + 1e-9) / (np.bincount(labels, minlength=n_classes) + 1e-9)
-    )
+    emphasis = np.log((np.bincount(labels, first.worth, n_classes) + 1e-9) / (counts + 1e-9))
     logits += (shift := class_offsets(logits[n:], priors, prior) + emphasis)
     rated = len(logits) - n >= SMALL_POOL * n_classes
     scale = fit_scale(ranks, logits[rows], labels[rows], logits[n:], priors, prior) if ranks and rated else None

@@ -42,7 +42,7 @@ class Triage(nn.Module):
 
 # %% ../../nbs/fewshot/triage.ipynb #00ab9f57
 LEAST_POOL = 100
-TOLERANCE = 0.02
+TOLERANCE = 0.005
 PENALTY = 1.0  # for features with a mean squared length of one
 
 
