@@ -22,10 +22,6 @@ ON_JOBS = [job(task, "auto", labels) for task in JOBS for labels in COUNTS]
 NO_POOL = [replace(run, pool=False, settings={"folds": 0}) for run in ON_JOBS]
 PEERS_ON_JOBS = [job(task, peer, labels) for task in JOBS for peer in JOB_PEERS[1:] for labels in COUNTS]
 PEERS_ON_JOBS += [job(task, JOB_PEERS[0], 0) for task in JOBS]
-SETFIT_ON_JOBS = [
-    replace(job(task, "SetFit on a job", 30), seeds=ONCE, precision="fp32")
-    for task in ("ade", "amazon_counterfactual", "twitter_complaints", "tw_irony")
-]
 STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
 FINDING = {task: replace(job(task, "finding", 0), seeds=(1, 2, 3)) for task in WANTED}
 COUNTING = {task: replace(job(task, "counting", 30), seeds=ONCE) for task in JOBS}
@@ -89,7 +85,6 @@ GRID = {
     "counting": list(COUNTING.values()),
     "weak": list(WEAK.values()),
     "costs": list(COSTS.values()),
-    "jobs-setfit": SETFIT_ON_JOBS,
     "few": FEW,
     "mask": MASK,
     "none": NONE,

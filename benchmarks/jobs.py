@@ -24,16 +24,14 @@ from acat_ascm.sources.embedder import EmbedderBranch
 from acat_ascm.sources.entailment import FIRM_NO, Entailer, Entailment, EntailmentBranch
 from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES
 from benchmarks.methods import fitted, scores
-from benchmarks.peers import PENALTIES, SetFit
+from benchmarks.peers import PENALTIES
 from benchmarks.tasks import Run, Split, texts
 
 ENCODERS = {"all-mpnet": ("sentence-transformers/all-mpnet-base-v2", ""), "e5": ("intfloat/e5-small-v2", "query: ")}
-SETFIT = SetFit("sentence-transformers/paraphrase-mpnet-base-v2", epochs=1, max_steps=60)
 PEER_SETTINGS: dict[str, dict[str, Any]] = {
     "zero-shot pipeline": {"model": LANGUAGES["en"].entailment},
     **{f"{name} on a job": {"model": model, "penalties": PENALTIES} for name, model in ENCODERS.items()},
     "TF-IDF": {"penalties": PENALTIES},
-    "SetFit on a job": vars(SETFIT),
 }
 
 
@@ -162,14 +160,8 @@ def tfidf(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     return _scored(split, {name: model.fit(vectors, labels).predict(test) for name, model in models.items()})
 
 
-def setfit(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
-    chances = SETFIT.fit(*_examples(split), seed)(list(split.test["text"]))
-    return _scored(split, {"defaults": np.array(sorted(split.classes))[chances.argmax(1)]})
-
-
 PEERS = {
     "zero-shot pipeline": zero_shot,
     **{f"{name} on a job": frozen_encoder for name in ENCODERS},
     "TF-IDF": tfidf,
-    "SetFit on a job": setfit,
 }
