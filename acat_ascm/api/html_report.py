@@ -140,7 +140,9 @@ def evaluation_page(
     colours = np.where(truth.any(1), palette[(truth * truth.sum(0)).argmax(1)], "#000000")
     worst = [index for index in np.argsort(-confidence, kind="stable") if not right[index]][:25]
     confused = Counter(
-        (marked.labels[row][0], predicted[row][0]) for row in np.flatnonzero(~right) if not marked.answers.multilabel
+        (marked.labels[row][0], predicted[row][0])
+        for row in np.flatnonzero(~right).tolist()
+        if not marked.answers.multilabel
     )
     return jinja2.Template(TEMPLATE, autoescape=True).render(
         {"scores": scores, "names": names, "shown": shown.tolist(), "palette": palette, "percent": "{:.1%}".format},
