@@ -54,17 +54,7 @@ def finding(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, A
     truth, new = labels == number, list(split.pool["text"].iloc[split.pool_order()])
 
     def ours(read: np.ndarray) -> np.ndarray:
-        pool = np.setdiff1d(range(len(truth)), read)
-        features = [
-            replace(
-                source,
-                labelled=source.pool[read],
-                labels=labels[read],
-                pool=source.pool[pool],
-                stand_ins={label: source.pool for label in (0, 1) if label not in labels[read]},
-            )
-            for source in encoded.features
-        ]
+        features = encoded.with_labels(read, labels)
         logits = fuse(features, encoded.settings).logits(features, [source.pool for source in encoded.features])
         return logits[:, number] - logits[:, 1 - number]
 

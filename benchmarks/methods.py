@@ -109,6 +109,20 @@ class Encoded:
     settings: FusionSettings
     ranks: list[int] | None
 
+    def with_labels(self, rows: np.ndarray, truth: np.ndarray) -> list[SourceFeatures]:
+        "Of the rows that were read, whose labels are `truth`, these are labelled and the rest are the pool."
+        pool = np.setdiff1d(range(len(truth)), rows)
+        return [
+            replace(
+                source,
+                labelled=source.seen[rows],
+                labels=truth[rows],
+                pool=source.seen[pool],
+                stand_ins=dict.fromkeys(set(range(len(source.named))) - set(truth[rows]), source.pool),
+            )
+            for source in self.features
+        ]
+
 
 def encode_once(run: Run, split: Split, cache: str | None, **more: Any) -> Encoded:
     "The first steps of `fitted`."

@@ -53,18 +53,8 @@ def _draws(run: Run, encoded: Encoded, truth: np.ndarray, counts: Sequence[int])
     for seed, count in enumerate(counts):
         order = pd.Series(truth).sample(frac=1, random_state=seed)
         rows = (order.head(count) if run.protocol == "job" else order.groupby(order).head(count)).index.to_numpy()
-        pool = np.setdiff1d(range(len(truth)), rows)
-        features = [
-            replace(
-                source,
-                labelled=source.seen[rows],
-                labels=truth[rows],
-                pool=source.seen[pool],
-                stand_ins=dict.fromkeys(set(range(len(source.named))) - set(truth[rows]), source.pool),
-            )
-            for source in encoded.features
-        ]
-        yield Problem(replace(run, labels=count), replace(encoded, features=features), truth[pool])
+        drawn = replace(encoded, features=encoded.with_labels(rows, truth))
+        yield Problem(replace(run, labels=count), drawn, np.delete(truth, rows))
 
 
 def problems(run: Run, data_dir: str, cache: str | None) -> list[Problem]:
