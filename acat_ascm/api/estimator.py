@@ -540,11 +540,11 @@ class PromptClassifier(Storable):
             names = numbers and [classes[number] for number in numbers]
             return names if self._network.multilabel else names[0] if names else None
 
-        given, said = (
-            pd.Series(map(named, part), dtype=object)
-            for part in ([labels[row] for row in found["row"]], found["prediction"])
-        )
-        said = said if self._network.multilabel else self.classes_[[numbers[0] for numbers in found["prediction"]]]
+        given = pd.Series([named(labels[row]) for row in found["row"]], dtype=object)
+        if self._network.multilabel:
+            said = pd.Series(map(named, found["prediction"]), dtype=object)
+        else:
+            said = self.classes_[[numbers[0] for numbers in found["prediction"]]]
         texts = {
             free_name(field, list(found)): [rows[row][field] for row in found["row"]]
             for field in self._network.pattern.fields
