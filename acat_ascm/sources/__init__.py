@@ -24,7 +24,7 @@ from torch.nn.functional import normalize
 from ..ascm.settings import ModelSettings
 from ..core.backbone import Backbone, Frozen
 from ..core.batching import Prompts
-from ..core.cache import cache_key
+from ..core.cache import cache_key, recalled
 from ..core.device import Compute
 from ..core.encoder import Encoder, infer
 from ..core.int8 import SAMPLE
@@ -252,11 +252,7 @@ class TextBranch(Branch):
         cache, texts = self.backbone.cache, [prompt.text for prompt in prompts]
         if cache is None or context is None:
             return encode(texts)
-        found = {text: vector for text in texts if (vector := cache.get(cache_key(context, text))) is not None}
-        if missing := [text for text in dict.fromkeys(texts) if text not in found]:
-            found.update(zip(missing, fresh := encode(missing).cpu()))
-            cache.put([cache_key(context, text) for text in missing], list(fresh))
-        return torch.stack([found[text] for text in texts])
+        return recalled(cache, [cache_key(context, text) for text in texts], texts, encode)
 
 # %% ../../nbs/sources/index.ipynb #2a6e6d2e
 class Source:

@@ -21,7 +21,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreT
 from ..ascm.settings import ModelSettings
 from ..core.backbone import Frozen
 from ..core.batching import Batch
-from ..core.cache import cache_key
+from ..core.cache import cache_key, recalled
 from ..core.device import Compute, choose_compute
 from ..core.encoder import infer
 from ..core.host import undisturbed
@@ -97,16 +97,13 @@ class Entailer(Frozen):
 
     def outputs(self, prompts: Sequence[Prompt]) -> Tensor:
         "`run`, in batches of like length, for those of the `prompts` that the cache lacks."
-        keys, device = list(map(self.key, prompts)), self.compute.device
-        found = {key: output for key in keys if self.cache and (output := self.cache.get(key)) is not None}
-        if missing := {key: prompt for key, prompt in zip(keys, prompts) if key not in found}:
-            new = list(missing.values())
+
+        def computed(new: list[Prompt]) -> Tensor:
             with verbosity(False):
-                fresh = infer(lambda batch: self.run(Batch([new[index] for index in batch], device)), new, self.compute)
-            found.update(zip(missing, fresh))
-            if self.cache:
-                self.cache.put(list(missing), list(fresh))
-        return torch.stack([found[key] for key in keys]).to(device)
+                return infer(lambda batch: self.run(Batch([new[index] for index in batch], device)), new, self.compute)
+
+        device = self.compute.device
+        return recalled(self.cache, list(map(self.key, prompts)), prompts, computed).to(device)
 
 # %% ../../nbs/sources/entailment.ipynb #1f3547c0
 def hypothesis(description: Description) -> str:
