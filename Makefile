@@ -67,7 +67,7 @@ tutorials: .venv/.dev  ## The same for the tutorials, which train real models
 PAPER_RECORDS := $(wildcard nbs/results/paper/records/*.json)
 
 docs: $(if $(PAPER_RECORDS),.venv/.dev)  ## Build the site in nbs/_docs, from the notebooks' stored outputs
-	$(if $(PAPER_RECORDS),$(BIN)/nbdev-test --path nbs/reports/paper_scale.ipynb --save)
+	$(if $(PAPER_RECORDS),$(BIN)/nbdev-test nbs/reports/paper_scale.ipynb --save)
 	QUARTO_PYTHON=$(PYTHON) quarto render nbs
 
 test-site: docs .venv/.lab  ## Open every page in a browser, and the widget in JupyterLab

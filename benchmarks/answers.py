@@ -16,7 +16,7 @@ import numpy as np
 import safetensors.numpy
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.lessons.tiny import make_tiny_entailer, make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_entailer, make_tiny_model, toy_texts
 from acat_ascm.sources.embedder import Embedder
 from acat_ascm.sources.entailment import Entailment
 from acat_ascm.sources.mask import Mask

@@ -12,9 +12,9 @@ from sklearn.svm import LinearSVC
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.api.counting import count_interval
-from acat_ascm.api.stopping import DOUBT, shortfall_chance
-from acat_ascm.fewshot.drift import shift
+from acat_ascm.api.suggestions import DOUBT, shortfall_chance
 from acat_ascm.fewshot.fusion import fuse
+from acat_ascm.fewshot.pool import shift
 from benchmarks.jobs import zero_shot_logits
 from benchmarks.methods import encode_once, fitted, scores
 from benchmarks.tasks import Run, Split, texts

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.api.plan import make_plan
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.backbone import Backbone, caching
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import verbosity
@@ -92,7 +92,7 @@ def zero_shot_logits(run: Run, split: Split, new: list[str], cache: str | None) 
 def zero_shot(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
     classes = np.array(list(split.classes))
     if len(classes) >= MANY_CLASSES:  # so it has our shortlist, and with that the log-odds alone
-        plan = make_plan(
+        plan = resolve_arguments(
             ASCMClassifier(sources=[Entailment()], classes=split.classes), None, None, texts(split.test), 0
         )
         [branch] = plan.load(choose_compute("cpu", run.precision))[1]

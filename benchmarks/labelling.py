@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
-from acat_ascm.api.answers import Answers
 from acat_ascm.api.estimate import held_out_estimate
-from acat_ascm.fewshot.active_learning import likeness, most_useful
+from acat_ascm.api.evaluation import Answers
+from acat_ascm.api.suggestions import likeness, most_useful
 from acat_ascm.fewshot.fit import HeldOut
 from acat_ascm.fewshot.fusion import SourceFeatures, cross_validate, fuse
 from benchmarks.methods import Encoded, encode_once

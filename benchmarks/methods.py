@@ -13,22 +13,20 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.api.plan import make_plan
-from acat_ascm.api.review import promise
-from acat_ascm.ascm.method import Recipe
-from acat_ascm.core.backbone import Backbone, caching
+from acat_ascm.api.arguments import resolve_arguments
+from acat_ascm.api.estimate import promise
+from acat_ascm.ascm.method import FitSetup
+from acat_ascm.core.backbone import Backbone, Vocabulary, caching
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.training import seeded
-from acat_ascm.core.vocabulary import Vocabulary
-from acat_ascm.data.copies import distinct
-from acat_ascm.data.rows import as_rows
+from acat_ascm.data.rows import as_rows, distinct
 from acat_ascm.fewshot.config import FusionSettings
-from acat_ascm.fewshot.fit import affordable, encode, find_ranks, read_classes
+from acat_ascm.fewshot.fit import encode, find_ranks, read_classes, subsample_pool
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
 from acat_ascm.sources import CustomBranch
 from acat_ascm.sources.languages import MANY_CLASS_EMBEDDERS, NAME_SENTENCES, Language
+from acat_ascm.sources.mask import PromptChoice, choose_prompts, mask_branches
 from acat_ascm.sources.ngrams import NGrams
-from acat_ascm.sources.wording import Wording, choose_wording, mask_branches
 from benchmarks.peers import PENALTIES, SetFit, embed, regression_answers
 from benchmarks.tasks import GROUPS, NONE, Run, Split, texts
 
@@ -126,17 +124,17 @@ class Encoded:
 
 def encode_once(run: Run, split: Split, cache: str | None, **more: Any) -> Encoded:
     "The first steps of `fitted`."
-    plan = make_plan(
+    plan = resolve_arguments(
         classifier(run, split, cache, **more), texts(split.labelled), split.labelled["label"], texts(split.pool), 0
     )
     (mask, others), task, config = plan.load(choose_compute("cpu", run.precision)), plan.task, plan.config
-    wording, task = Wording({}, task.queries, task.queries), affordable(task, others, config)
+    wording, task = PromptChoice({}, task.queries, task.queries), subsample_pool(task, others, config)
     with seeded(0) as rng, caching([mask, *(model for branch in others for model in branch.backbones)], cache):
         read_classes(others, task)
         if mask:
-            wording = choose_wording(vocabulary := Vocabulary(mask), task, config.mask, config.ascm)
-            recipe = Recipe(vocabulary, task.examples, list(wording.prompts), wording.synonyms, config.ascm, rng)
-            others = [*mask_branches(recipe, config.mask, True, config.windows), *others]
+            wording = choose_prompts(vocabulary := Vocabulary(mask), task, config.mask, config.ascm)
+            setup = FitSetup(vocabulary, task.examples, list(wording.prompts), wording.synonyms, config.ascm, rng)
+            others = [*mask_branches(setup, config.mask, True, config.windows), *others]
         features = encode(task, others, wording.synonyms, rng)
     _last[:] = others
     return Encoded(features, config.fusion, find_ranks(task, wording.queries, config))

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from acat_ascm.core.backbone import Backbone
-from acat_ascm.core.encoder import infer
+from acat_ascm.core.classifier import infer
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.sources.languages import NAME_SENTENCES
 

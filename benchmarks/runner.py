@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acat_ascm.core.settings import flat
+from acat_ascm.core.messages import flat
 from acat_ascm.experiments.runner.records import fingerprint, read_record, recorded, run_key
 from acat_ascm.fewshot.config import FAST, PRIORS, TUNED_EMBEDDER
 from acat_ascm.sources.languages import BESIDE_ENTAILMENT, LANGUAGES, MANY_CLASS_EMBEDDERS, NAME_SENTENCES

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acat_ascm.data.copies import distinct
-from acat_ascm.data.rows import as_rows
-from acat_ascm.data.splits import few_shot_split
+from acat_ascm.data.rows import as_rows, distinct, few_shot_split
 from acat_ascm.data.tasks import TASKS, load_task
 
 GROUPS = {

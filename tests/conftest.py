@@ -11,7 +11,7 @@ from acat_ascm import ACatClassifier, ASCMClassifier
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.device import choose_compute
-from acat_ascm.lessons.tiny import make_tiny_model
+from acat_ascm.lessons.course import make_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

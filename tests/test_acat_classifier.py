@@ -4,7 +4,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from acat_ascm import ACatClassifier, load
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 TEXTS, LABELS = toy_texts(120)
 TEST = toy_texts(90, seed=2)

@@ -8,12 +8,12 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from acat_ascm.acat import stages
-from acat_ascm.acat.answers import ChoiceACat, SpanACat, VerbalizedACat
 from acat_ascm.acat.corrector import policy_loss, slot_states
+from acat_ascm.acat.model import ChoiceACat, SpanACat, VerbalizedACat
 from acat_ascm.acat.settings import Settings
 from acat_ascm.acat.stages import StageTwo, episodes, fit_acat, stage_rows
 from acat_ascm.core.training import seeded
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 ROWS = [{"text": text} for text in toy_texts(120)[0]]
 

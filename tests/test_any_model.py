@@ -15,15 +15,15 @@ from sklearn.preprocessing import normalize
 from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
-from acat_ascm.api.plan import make_plan
-from acat_ascm.baselines.mixtext import Mixer
-from acat_ascm.baselines.prefix import PrefixClassifier
+from acat_ascm.api.arguments import resolve_arguments
+from acat_ascm.baselines.consistency import Mixer
+from acat_ascm.baselines.supervised import PrefixClassifier
 from acat_ascm.core.backbone import Backbone
+from acat_ascm.core.classifier import Encoder
 from acat_ascm.core.device import choose_compute
-from acat_ascm.core.encoder import Encoder
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.export.runtime import Classifier
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 from acat_ascm.sources import Embedder, Mask, languages
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
@@ -154,7 +154,7 @@ EMBEDDERS = {  # and the kind of branch that each gets
 def features(source, texts):
     "What a fit reads with `source`, and the kind of its branch."
     estimator = ASCMClassifier(sources=[source], settings={"truncation": "longest", "windows": 1})  # as it cuts
-    _, [branch] = make_plan(estimator, TEXTS, LABELS, None, 0).load(FP32)
+    _, [branch] = resolve_arguments(estimator, TEXTS, LABELS, None, 0).load(FP32)
     return branch.states(branch.prompts([{"text": text} for text in texts])), branch.kind
 
 

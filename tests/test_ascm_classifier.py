@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from acat_ascm import ASCMClassifier
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.classifier import PlainClassifier
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(30)

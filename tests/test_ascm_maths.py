@@ -14,7 +14,7 @@ from acat_ascm.ascm.head import Head
 from acat_ascm.ascm.model import ASCM, ascm_loss, corrupt
 from acat_ascm.ascm.stair import agreement, draw, round_sizes, stair_learning
 from acat_ascm.core.training import seeded
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 
 def random_head(width, n_classes):

@@ -17,9 +17,8 @@ from acat_ascm.ascm.model import ASCM
 from acat_ascm.core.messages import InputError
 from acat_ascm.experiments.papers import ascm, variants
 from acat_ascm.experiments.papers.ascm import ascm_data, run_ascm
-from acat_ascm.experiments.papers.protocol import Exam, Request, protocol_rows, synonym_source
-from acat_ascm.experiments.papers.smoke import materials
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.experiments.papers.protocol import EvalSet, Request, model_and_data, protocol_rows, synonym_source
+from acat_ascm.lessons.course import toy_texts
 
 SHORT = {"steps": 12, "stair_steps": 6, "distil_steps": 4, "rounds": 1, "mlm_weight": 0, "synonym_epochs": 10}
 SHORT |= {"rate": 2e-3, "head_rate": 2e-3, "synonym_rate": 1e-3}
@@ -33,11 +32,11 @@ def results(folder, **changes):
 def test_the_pool_is_balanced_and_apart_from_the_labelled_and_development_rows(monkeypatch):
     from acat_ascm.experiments.papers import protocol
 
-    table = protocol._table("ag_news", "train", materials(None, None)[1])
+    table = protocol._table("ag_news", "train", model_and_data(None, None)[1])
     monkeypatch.setattr(protocol, "_table", lambda *_: table.assign(a=table.index))
-    examples, exam = protocol_rows(replace(REQUEST, scored="development"), None)
+    examples, eval_set = protocol_rows(replace(REQUEST, scored="development"), None)
     labelled, pool, scored = (
-        [r["a"] for r in rows] for rows in (examples.rows, examples.pool, exam.sets["accuracy"][0])
+        [r["a"] for r in rows] for rows in (examples.rows, examples.pool, eval_set.sets["accuracy"][0])
     )
     assert len({*labelled, *pool, *scored}) == 16 + 60 + 500
     assert np.bincount(np.mod(pool, 4)).tolist() == [15] * 4 and examples.labels == np.mod(labelled, 4).tolist()
@@ -48,8 +47,8 @@ def test_only_the_oracle_is_changed_by_the_test_labels(method, blind, tmp_path, 
     taught, teach = [], variants.final_classifier
     monkeypatch.setattr(variants, "final_classifier", lambda *given: (taught.append(given[2]), teach(*given))[1])
     results(tmp_path / "honest", method=method)
-    accuracy = Exam.accuracy
-    monkeypatch.setattr(Exam, "accuracy", lambda *given: 1 - accuracy(*given))
+    accuracy = EvalSet.accuracy
+    monkeypatch.setattr(EvalSet, "accuracy", lambda *given: 1 - accuracy(*given))
     results(tmp_path / "misled", method=method)
     assert np.array_equal(*taught) == blind
 
@@ -133,7 +132,7 @@ def test_following_the_paper_changes_all_six_things(method, tmp_path, monkeypatc
 def test_the_data_fingerprint_follows_the_files_that_a_run_reads(tmp_path):
     request, prints = replace(REQUEST, model="any"), []
     for index, changed in enumerate((None, "vectors/glove.txt", "vectors/word2vec.txt", "ag_news/test.csv")):
-        folder = Path(shutil.copytree(materials(None, None)[1], tmp_path / str(index)))
+        folder = Path(shutil.copytree(model_and_data(None, None)[1], tmp_path / str(index)))
         if changed:
             (folder / changed).write_text((folder / changed).read_text().replace("sports", "sport"))
         prints.append(ascm_data(request, folder))

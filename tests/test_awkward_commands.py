@@ -17,7 +17,7 @@ from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.folder import unfinished
 from acat_ascm.cli import main
 from acat_ascm.data import readers
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 TEXTS, KINDS = toy_texts(30)
 ODD = {"food": "+", "sport": "\x1b[31mé", "weather": "weather"}

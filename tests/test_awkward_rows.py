@@ -6,16 +6,16 @@ import pandas as pd
 import pytest
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.api.plan import make_plan
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.messages import verbosity
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 TEXTS, LABELS = toy_texts(30)
 
 
 def planned(X, y, pool=None, **arguments):
     with verbosity(True):
-        return make_plan(ASCMClassifier(**arguments), X, y, pool, seed=0)
+        return resolve_arguments(ASCMClassifier(**arguments), X, y, pool, seed=0)
 
 
 def test_copies_teach_and_judge_as_one_row(tiny):

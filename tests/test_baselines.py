@@ -7,18 +7,24 @@ from scipy.special import rel_entr, softmax
 from transformers import AutoModelForMaskedLM
 
 from acat_ascm.ascm.stair import Teacher, random_teacher
-from acat_ascm.baselines import ipet, pet, uda
-from acat_ascm.baselines.ipet import choose_teachers, draw_examples, generations
-from acat_ascm.baselines.mixtext import Mixer
-from acat_ascm.baselines.pet import Pet, Vote, ensemble, softened_loss, vote
-from acat_ascm.baselines.translation import paraphrases
-from acat_ascm.baselines.uda import annealed, consistency
-from acat_ascm.baselines.verbalizer import Verbalized
+from acat_ascm.baselines import consistency, pet
+from acat_ascm.baselines.consistency import Mixer, annealed, paraphrases
+from acat_ascm.baselines.pet import (
+    Pet,
+    Verbalized,
+    Vote,
+    choose_teachers,
+    draw_examples,
+    ensemble,
+    generations,
+    softened_loss,
+    vote,
+)
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.training import seeded, train
 from acat_ascm.data.rows import Examples
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 FIRST, SECOND = np.random.default_rng(0).normal(size=(2, 5, 3)) * 3
 ROWS = [{"text": text} for text in toy_texts(60)[0]]
@@ -33,7 +39,7 @@ def test_pets_distillation_softens_both_sides_and_scales_by_the_square():
 
 def test_udas_consistency_moves_only_the_paraphrase():
     original, paraphrase = (torch.tensor(logits, requires_grad=True) for logits in (FIRST, SECOND))
-    (loss := consistency(original, paraphrase)).backward()
+    (loss := consistency.consistency(original, paraphrase)).backward()
     assert loss.item() == pytest.approx(rel_entr(softmax(FIRST, 1), softmax(SECOND, 1)).sum(1).mean())
     assert original.grad is None
     np.testing.assert_allclose(paraphrase.grad, (softmax(SECOND, 1) - softmax(FIRST, 1)) / 5)
@@ -72,7 +78,7 @@ def test_ipet_fills_the_quota_of_a_class_that_is_rare_or_never_predicted():
 
 @pytest.mark.parametrize(("labelled", "sizes"), [(12, [12, 60, 300]), (0, [0, 9, 48])])
 def test_every_generation_starts_from_the_pretrained_weights(backbone, monkeypatch, labelled, sizes):
-    starts, seen, train, real_vote = [], [], pet.train, ipet.vote
+    starts, seen, train, real_vote = [], [], pet.train, pet.vote
 
     def spy_on_training(model, *arguments):
         starts.append(next(model.encoder.top.parameters()).clone())
@@ -83,7 +89,7 @@ def test_every_generation_starts_from_the_pretrained_weights(backbone, monkeypat
         return real_vote(backbone, pair, examples, settings, rng, picked, guesses, pools)
 
     monkeypatch.setattr(pet, "train", spy_on_training)
-    monkeypatch.setattr(ipet, "vote", spy_on_votes)
+    monkeypatch.setattr(pet, "vote", spy_on_votes)
     examples = Examples(EXAMPLES.classes, ROWS[:labelled], EXAMPLES.labels[:labelled], EXAMPLES.pool)
     generations(backbone, [PAIR], examples, Pet(steps=2, rate=1e-2, repeats=2, rounds=2), np.random.default_rng(0))
     assert seen == np.repeat(sizes, 2).tolist()
@@ -126,11 +132,13 @@ def test_udas_step_is_the_same_in_pieces(backbone, monkeypatch):
         kept.append(int(((-losses).exp() <= 1 / n_classes).sum()))
         return annealed(losses, progress, n_classes)
 
-    monkeypatch.setattr(uda, "train", without_dropout)
-    monkeypatch.setattr(uda, "annealed", counted)
+    monkeypatch.setattr(consistency, "train", without_dropout)
+    monkeypatch.setattr(consistency, "annealed", counted)
     examples = Examples(list(TOPICS), ROWS[:12], [0, 1, 2] * 4, ROWS[12:13])
     for micro_batch in (None, 1, 5):
         with seeded(0) as rng:
-            uda.fit_uda(backbone, examples, uda.Uda(steps=1, micro_batch=micro_batch, translator="shuffle"), rng)
+            consistency.fit_uda(
+                backbone, examples, consistency.Uda(steps=1, micro_batch=micro_batch, translator="shuffle"), rng
+            )
     assert 0 < kept[0] < 12
     assert first_losses[1:] == pytest.approx([first_losses[0]] * 2, rel=1e-3)

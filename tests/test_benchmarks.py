@@ -8,7 +8,7 @@ import pytest
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.fewshot import fusion
 from acat_ascm.fewshot.config import PRIORS
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 from acat_ascm.sources import languages
 from benchmarks import methods, runner
 from benchmarks.answers import answers

@@ -12,18 +12,15 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn.metrics import mutual_info_score
 
-from acat_ascm.ascm import rankers
+from acat_ascm.ascm import stair
 from acat_ascm.experiments.papers import variants
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.papers.bootstrap import bootstrap_gains, margin, standard_error
-from acat_ascm.experiments.papers.claims import Claim, claims_table, verdict
-from acat_ascm.experiments.papers.layouts import Cell
+from acat_ascm.experiments.papers.claims import Claim, bootstrap_gains, claims_table, margin, standard_error, verdict
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.results import Results
-from acat_ascm.experiments.papers.scales import SCALES
+from acat_ascm.experiments.papers.scales import SCALES, Cell
 from acat_ascm.experiments.papers.teachers import compare_rankers, contests
-from acat_ascm.experiments.runner.predictions import pack, row_scores, stored_predictions, unpack
-from acat_ascm.experiments.runner.records import read_record
+from acat_ascm.experiments.runner.records import pack, read_record, row_scores, stored_predictions, unpack
 
 CLAIM = Claim("", "ascm_table_6", "ASCM+SL", "ASCM+iPET")
 
@@ -151,19 +148,19 @@ def test_a_stored_record_with_predictions_opens():
 
 def test_information_is_the_mutual_information_of_a_text_and_its_class():
     counts = np.array([[8, 1, 1], [2, 6, 2], [1, 1, 8], [5, 4, 1]])
-    assert rankers.information(np.log(counts)) == pytest.approx(mutual_info_score(None, None, contingency=counts))
+    assert stair.information(np.log(counts)) == pytest.approx(mutual_info_score(None, None, contingency=counts))
 
 
 def test_a_model_with_one_answer_is_neither_smooth_nor_informative():
     neighbours, constant = np.array([[1], [0], [3], [2]]), np.tile([9.0, 0], (4, 1))
-    assert rankers.smoothness(constant, neighbours) == 0 and rankers.information(constant) == pytest.approx(0)
-    assert [rankers.smoothness(np.eye(2)[labels], neighbours) for labels in ([0, 0, 1, 1], [0, 1, 0, 1])] == [0.5, -0.5]
+    assert stair.smoothness(constant, neighbours) == 0 and stair.information(constant) == pytest.approx(0)
+    assert [stair.smoothness(np.eye(2)[labels], neighbours) for labels in ([0, 0, 1, 1], [0, 1, 0, 1])] == [0.5, -0.5]
 
 
 def test_agreement_with_others_ignores_how_sure_the_model_is():
     others = [np.log([[0.9, 0.1], [0.4, 0.6]]), np.log([[0.7, 0.3], [0.2, 0.8]])]
     for sure in (1, 50):
-        assert rankers.agreement_with_others(sure * np.eye(2), others) == pytest.approx((0.9 + 0.6 + 0.7 + 0.8) / 4)
+        assert stair.agreement_with_others(sure * np.eye(2), others) == pytest.approx((0.9 + 0.6 + 0.7 + 0.8) / 4)
 
 
 def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeypatch):
@@ -172,13 +169,13 @@ def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeyp
     [run] = SCALES["smoke"].runs(Cell("ascm+sl", task="ag_news", labels=10))
     request = replace(Request(**run.parameters), scored="development", n_scored=100)
     record = run_ascm(request, None, tmp_path)
-    [(recipe, logits, _, _)], found = seen, contests([record, record])
+    [(setup, logits, _, _)], found = seen, contests([record, record])
     assert [accuracies.tolist() for _, accuracies in found] == record["results"]["rounds"]
     for number, (contest, _) in enumerate(found):
         assert softmax(contest.logits, 2) == pytest.approx(
             softmax([pattern_logits[number] for pattern_logits in logits], 2), abs=0.02
         )
-    assert not any(row["a"] in json.dumps(record) for row in recipe.examples.rows + recipe.examples.pool)
+    assert not any(row["a"] in json.dumps(record) for row in setup.examples.rows + setup.examples.pool)
 
     on_test = run_ascm(replace(request, scored="test"), None, tmp_path)["results"]
     assert on_test["ranking"]["development"] == record["results"]["rounds"] != on_test["rounds"]
@@ -187,7 +184,7 @@ def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeyp
 def test_only_an_even_pool_is_ranked_by_information():
     spread, lumped = 9 * np.eye(2)[[0, 0, 1, 1]], 9 * np.eye(2)[[0, 0, 0, 1]]
     for balanced, prefers_spread in ((True, True), (False, False)):
-        rank = rankers.usual_ranker(balanced)
+        rank = stair.usual_ranker(balanced)
         assert (rank(spread, lumped) > rank(lumped, lumped)) == prefers_spread
 
 

@@ -13,7 +13,7 @@ from acat_ascm.api.folder import unfinished
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.data import readers, writers
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 
 @pytest.fixture
@@ -167,12 +167,12 @@ def test_predict_goes_through_a_file_in_chunks(run, long_file, suffix):
 @pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 2)])
 def test_a_prediction_that_is_cut_short_leaves_the_old_file(run, long_file, tmp_path, monkeypatch, failure, status):
     (tmp_path / "out.csv").write_text("old")
-    inert, before = writers.inert, set(tmp_path.iterdir())
+    escape_formula, before = writers.escape_formula, set(tmp_path.iterdir())
 
     def failing(cell):
         if cell == "15":
             raise failure
-        return inert(cell)
+        return escape_formula(cell)
 
     monkeypatch.setattr(writers, "inert", failing)
     run("predict model long.jsonl --out out.csv --overwrite", status=status)

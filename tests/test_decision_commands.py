@@ -10,7 +10,7 @@ import pytest
 
 from acat_ascm import load
 from acat_ascm.cli import main
-from acat_ascm.lessons.tiny import FILLERS, TOPICS, toy_texts
+from acat_ascm.lessons.course import FILLERS, TOPICS, toy_texts
 
 FOOD, SPORT, WEATHER = TOPICS
 

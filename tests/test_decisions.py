@@ -13,7 +13,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 FIRST, SECOND, THIRD = TOPICS
 QUICK = {"synonym_epochs": 1}

@@ -4,19 +4,19 @@ import pandas as pd
 import pytest
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.api.plan import make_plan
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.cli import main
+from acat_ascm.cli.train import read_classes
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.data.class_table import read_classes
 from acat_ascm.data.readers import InputFile
 from acat_ascm.sources.languages import LANGUAGES
+from acat_ascm.sources.mask import default_patterns, join_patterns
 from acat_ascm.sources.task import split_exclusions
-from acat_ascm.sources.wording import default_patterns, join_patterns
 
 
 def plan(texts=None, labels=None, **arguments):
-    return make_plan(ASCMClassifier(**arguments), texts, labels, None, seed=0)
+    return resolve_arguments(ASCMClassifier(**arguments), texts, labels, None, seed=0)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from acat_ascm.cli import main
 from acat_ascm.core import backbone as backbones
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
-from acat_ascm.lessons.tiny import FILLERS, TOPICS, make_tiny_model, toy_texts
+from acat_ascm.lessons.course import FILLERS, TOPICS, make_tiny_model, toy_texts
 from acat_ascm.sources import Embedder, languages
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")

@@ -13,11 +13,11 @@ from sklearn.metrics import f1_score
 from transformers import pipeline
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.api.plan import make_plan
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.fewshot.triage import Triage, fit_triage, margins
-from acat_ascm.lessons.tiny import make_tiny_entailer, toy_texts
+from acat_ascm.lessons.course import make_tiny_entailer, toy_texts
 from acat_ascm.sources import Embedder, Entailment, NGrams
 from acat_ascm.sources.entailment import FIRM_NO, Entailer, EntailmentBranch
 
@@ -155,7 +155,7 @@ def test_an_export_gives_the_same_answers(precision, error, entailer, tiny, tmp_
     ],
 )
 def test_auto_asks_about_classes_that_are_described_in_sentences(arguments, kinds):
-    plan = make_plan(ASCMClassifier(language="en", **arguments), TEXTS[:30], LABELS[:30], None, 0)
+    plan = resolve_arguments(ASCMClassifier(language="en", **arguments), TEXTS[:30], LABELS[:30], None, 0)
     assert " ".join(dict.fromkeys(source.kind for source in plan.sources)) == kinds
 
 

@@ -14,8 +14,8 @@ from datasets import Dataset
 from transformers import pipeline
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.acat.answers import VerbalizedACat
 from acat_ascm.acat.corrector import slot_states
+from acat_ascm.acat.model import VerbalizedACat
 from acat_ascm.api.export import export_network, replacing_folder
 from acat_ascm.cli import main
 from acat_ascm.core.architectures import FAMILIES
@@ -27,7 +27,7 @@ from acat_ascm.export.onnx_graph import Graph, readers
 from acat_ascm.export.runtime import Classifier, as_array, read_rows
 from acat_ascm.fewshot.model import Fused
 from acat_ascm.fewshot.student import MeanClassifier
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 from acat_ascm.sources.mask import MaskBranch
 
 STORED = Path(__file__).parent / "stored"

@@ -18,10 +18,10 @@ import pytest
 from pyarrow import parquet
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.api.plan import make_plan
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.messages import InputError
 from acat_ascm.data.readers import InputFile, read_table
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 TEXTS = [f"The {thing} was {how} today" for how in ("cold", "late", "fine") for thing in ("soup", "match", "rain")]
 LABELS = ["food", "sport", "weather"] * 3
@@ -56,7 +56,7 @@ def refused(run, no_model):
 
 
 def planned(labels, **arguments):
-    return make_plan(ASCMClassifier(**arguments), TEXTS, labels, None, seed=0).task
+    return resolve_arguments(ASCMClassifier(**arguments), TEXTS, labels, None, seed=0).task
 
 
 # Several labels, in other forms
@@ -424,7 +424,7 @@ def test_parquet_keeps_its_index_and_its_cells(index, model, run):
 CAPPED = """
 import resource, sys
 from acat_ascm.cli import main
-from acat_ascm.cli import inspect
+from acat_ascm.cli import files
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 10**9,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

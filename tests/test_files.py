@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from acat_ascm.core.messages import InputError
-from acat_ascm.data.files import label_column, text_columns
-from acat_ascm.data.label_sets import file_labels
+from acat_ascm.data.columns import label_column, text_columns
+from acat_ascm.data.labels import file_labels
 from acat_ascm.data.readers import CHUNK, InputFile, read_chunks, read_table
 from acat_ascm.data.writers import SUFFIXES, survey, write_chunks
 

@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.counting import count_interval
-from acat_ascm.api.stopping import shortfall_chance
+from acat_ascm.api.suggestions import shortfall_chance
 from acat_ascm.core.messages import InputError
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 from acat_ascm.sources import Embedder, Source
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")

@@ -13,13 +13,12 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 
 from acat_ascm.core.training import seeded
-from acat_ascm.data.splits import stratified_folds
+from acat_ascm.data.rows import stratified_folds
 from acat_ascm.fewshot.config import FAST, PRIORS
-from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, opinion_weights
+from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, stacking_weights
 from acat_ascm.fewshot.pool import class_offsets, estimate_priors, expected_priors, gaussians
 from acat_ascm.sources import Block, Branch
-from acat_ascm.sources.mask import MaskBranch
-from acat_ascm.sources.wording import separation
+from acat_ascm.sources.mask import MaskBranch, separation
 
 
 @pytest.mark.parametrize("n", [9, 60])  # fewer rows than features, and more
@@ -100,7 +99,9 @@ def test_the_weights_are_the_most_probable_ones():
         return log_loss(labels, chances, normalize=False) - prior.logpdf(logs)
 
     best = minimize(surprise, np.zeros(3), method="Nelder-Mead").x
-    np.testing.assert_allclose(opinion_weights(opinions, labels, expected), expected * np.exp(best[0] + best[1:]), 1e-2)
+    np.testing.assert_allclose(
+        stacking_weights(opinions, labels, expected), expected * np.exp(best[0] + best[1:]), 1e-2
+    )
 
 
 def test_the_shares_approach_the_truth_when_the_logits_are_calibrated():

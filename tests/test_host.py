@@ -11,10 +11,10 @@ import sklearn
 import torch
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
-from acat_ascm.core.cache import StateCache
+from acat_ascm.core.backbone import StateCache
 from acat_ascm.core.patterns import parse_pattern
 from acat_ascm.core.prompts import PlainTokenizer
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(12)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from acat_ascm.experiments.papers.layouts import REPORTS
+from acat_ascm.experiments.papers.scales import REPORTS
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parent.parent

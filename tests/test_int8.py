@@ -8,11 +8,10 @@ import torch
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.core.backbone import Backbone
-from acat_ascm.core.device import choose_compute
-from acat_ascm.core.encoder import Encoder
-from acat_ascm.core.int8 import Int8Linear
+from acat_ascm.core.classifier import Encoder
+from acat_ascm.core.device import Int8Linear, choose_compute
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs an x86 CPU")
 

@@ -15,12 +15,12 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import cross_val_predict
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
-from acat_ascm.api.plan import make_plan
-from acat_ascm.api.review import promise, review_curve
+from acat_ascm.api.arguments import resolve_arguments
+from acat_ascm.api.estimate import promise, review_curve
 from acat_ascm.core.messages import InputError
 from acat_ascm.fewshot.config import FusionSettings
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.languages import find_language
 from acat_ascm.sources.task import split_exclusions
@@ -35,7 +35,7 @@ def fit(tiny):
 
 
 def plan(texts, labels, **arguments):
-    return make_plan(ASCMClassifier(**arguments), texts, labels, None, seed=0)
+    return resolve_arguments(ASCMClassifier(**arguments), texts, labels, None, seed=0)
 
 
 def numbered(names):

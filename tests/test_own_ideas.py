@@ -13,18 +13,16 @@ import pytest
 import yaml
 
 from acat_ascm.core.messages import InputError
-from acat_ascm.experiments.papers import one_lesson, superglue
+from acat_ascm.experiments.papers import superglue, variants
 from acat_ascm.experiments.papers.ascm import run_ascm
-from acat_ascm.experiments.papers.comparing import compare_records
+from acat_ascm.experiments.papers.claims import compare_records
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.results import Results
 from acat_ascm.experiments.papers.scales import SCALES
 from acat_ascm.experiments.papers.superglue import run_superglue
-from acat_ascm.experiments.papers.task_files import read_task_file
-from acat_ascm.experiments.runner.ideas import describe_ideas, describe_model, load_idea
-from acat_ascm.experiments.runner.predictions import stored_predictions
-from acat_ascm.experiments.runner.records import read_records
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.experiments.runner.ideas import describe_ideas, describe_model, load_idea, read_task_file
+from acat_ascm.experiments.runner.records import read_records, stored_predictions
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 NOTEBOOKS = Path(__file__).parent.parent / "nbs"
 IDEAS = """
@@ -94,16 +92,16 @@ def test_a_ranker_chooses_the_teachers(ask):
 
 
 def test_the_lessons_differ_only_in_their_teacher(ask, monkeypatch):
-    lessons, draw, learn = [], one_lesson.draw, one_lesson.PatternLearner.learn
+    lessons, draw, learn = [], variants.draw, variants.PatternLearner.learn
 
     def noting(self, picked, labels, *rest):
         learn(self, picked, labels, *rest)
         lessons.append(self.losses)
 
-    monkeypatch.setattr(one_lesson.PatternLearner, "learn", noting)
+    monkeypatch.setattr(variants.PatternLearner, "learn", noting)
     ask(method="teachers", n_patterns=3, changes=STAIR)
     assert lessons[-1] != lessons[-2]
-    monkeypatch.setattr(one_lesson, "draw", lambda logits, *rest: draw(np.eye(3)[np.arange(len(logits)) % 3], *rest))
+    monkeypatch.setattr(variants, "draw", lambda logits, *rest: draw(np.eye(3)[np.arange(len(logits)) % 3], *rest))
     ask(method="teachers", n_patterns=3, changes=STAIR, seed=1)
     assert lessons[-1] == lessons[-2]
 

@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 from acat_ascm.sources import Embedder, Mask, Source
 
 

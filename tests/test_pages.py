@@ -33,3 +33,22 @@ def test_every_cell_that_ends_in_a_value_has_its_output():
 def test_no_page_shows_a_python_warning():
     printed = [(name, "".join(output.get("text", ""))) for name, cell in code_cells() for output in cell["outputs"]]
     assert printed and [name for name, text in printed if re.search(r":\d+: \w*Warning: ", text)] == []
+
+
+def test_every_picture_says_what_it_shows():
+    drawing = [
+        (name, "".join(cell["source"]))
+        for name, cell in code_cells()
+        if any("image/png" in output.get("data", {}) for output in cell["outputs"])
+    ]
+    assert drawing and [name for name, source in drawing if "#| fig-alt: " not in source] == []
+
+
+def test_no_table_is_cut_or_shown_with_its_dtype():
+    shown = [
+        (name, "".join(data.get("text/html") or data.get("text/plain", "")) + "".join(output.get("text", "")))
+        for name, cell in code_cells()
+        for output in cell["outputs"]
+        for data in [output.get("data", {})]
+    ]
+    assert shown and [name for name, text in shown if re.search(r"\.\.\.</t[dh]>|dtype: |np\.\w+\d\(", text)] == []

@@ -15,24 +15,24 @@ import torch
 from gensim import downloader
 from transformers import AutoTokenizer
 
-from acat_ascm.ascm import distillation, fine_tuning
-from acat_ascm.ascm.vectors import train_vectors
-from acat_ascm.baselines import mixtext, translation, uda
+from acat_ascm.ascm import distillation
+from acat_ascm.ascm import model as ascm_model
+from acat_ascm.ascm.synonyms import train_vectors
+from acat_ascm.baselines import consistency
 from acat_ascm.cli import main
-from acat_ascm.core import attention, encoder
+from acat_ascm.core import architectures
+from acat_ascm.core import classifier as core_classifier
 from acat_ascm.core.device import Compute
 from acat_ascm.core.prompts import Template
 from acat_ascm.core.training import train
-from acat_ascm.experiments.papers import ascm, costs, preflight, protocol, reproduce, superglue
+from acat_ascm.experiments.papers import ascm, costs, protocol, reproduce, superglue
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
-from acat_ascm.experiments.papers.grid import grid, survey
-from acat_ascm.experiments.papers.layouts import Cell
-from acat_ascm.experiments.papers.protocol import Request
-from acat_ascm.experiments.papers.scales import SCALES, Run
-from acat_ascm.experiments.papers.smoke import materials
-from acat_ascm.experiments.runner import gpu
+from acat_ascm.experiments.papers.protocol import Request, model_and_data
+from acat_ascm.experiments.papers.reproduce import grid, survey
+from acat_ascm.experiments.papers.scales import SCALES, Cell, Run
+from acat_ascm.experiments.runner import journal
 from acat_ascm.experiments.runner.workers import Outcome
-from acat_ascm.lessons.tiny import make_tiny_model
+from acat_ascm.lessons.course import make_tiny_model
 
 QUICK = Request("ag_news", "ascm", 10, 0, None, n_patterns=1, n_pool=20, n_scored=8)
 STEPS = {"few_steps": 1, "steps": 1, "synonym_epochs": 1}
@@ -107,9 +107,8 @@ def test_ipet_tokenises_the_pool_once_for_each_pattern(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("method", "languages"), [("uda", ["fr"]), ("mixtext", ["de", "ru"])])
 def test_a_pool_is_translated_once_and_sharing_changes_no_result(method, languages, tmp_path, monkeypatch):
-    losses, real = [], translation.paraphrases
-    for module in (uda, mixtext):
-        monkeypatch.setattr(module, "train", lambda *given, **more: losses.append(train(*given, **more)))
+    losses, real = [], consistency.paraphrases
+    monkeypatch.setattr(consistency, "train", lambda *given, **more: losses.append(train(*given, **more)))
     monkeypatch.setattr(ascm, "paraphrases", lambda *given: (torch.rand(1), real(*given))[1])  # as sampling would
     request = replace(QUICK, method=method, changes={"steps": 2, "translator": "shuffle"})
     run_ascm(request, None, tmp_path / "alone")
@@ -124,20 +123,20 @@ def test_only_an_accelerator_translates_in_16_bits(device, dtype, tiny, monkeypa
     tokenizer, asked = AutoTokenizer.from_pretrained(tiny), []
     model = SimpleNamespace(to=lambda _: None, generate=lambda **_: [tokenizer.encode("soup")])
     loader = SimpleNamespace(from_pretrained=lambda name, dtype: asked.append(dtype) or model)
-    monkeypatch.setattr(translation, "AutoModelForSeq2SeqLM", loader)
-    assert translation.translate(["rain"], tiny, "", Compute(torch.device(device), "bf16")) == ["soup"]
+    monkeypatch.setattr(consistency, "AutoModelForSeq2SeqLM", loader)
+    assert consistency.translate(["rain"], tiny, "", Compute(torch.device(device), "bf16")) == ["soup"]
     assert asked == [dtype]
 
 
 def test_runs_keep_off_cudnns_attention_and_record_their_precision(tmp_path, monkeypatch):
 
-    seen, real = set(), attention.scaled_dot_product_attention
+    seen, real = set(), architectures.scaled_dot_product_attention
 
     def attend(query, *rest):
         seen.add((torch.backends.cuda.cudnn_sdp_enabled(), query.dtype))
         return real(query, *rest)
 
-    monkeypatch.setattr(attention, "scaled_dot_product_attention", attend)
+    monkeypatch.setattr(architectures, "scaled_dot_product_attention", attend)
     records = [
         run_ascm(replace(QUICK, changes=STEPS), None, tmp_path, precision="bf16"),
         superglue.run_superglue("CB", "p-tuning", 1, 0, None, None, tmp_path, {"max_steps": 1}, 12, "bf16"),
@@ -154,7 +153,7 @@ def test_the_cost_counts_the_training_passes_that_a_run_makes(method, tmp_path, 
     [run] = SCALES["smoke"].runs(Cell(method, task="ag_news", labels=10))
     short = {name: 2 for name in run.parameters["changes"] if name.endswith(("steps", "synonym_epochs"))}
     run, made = Run(run.notebook, run.parameters | {"changes": run.parameters["changes"] | short, "n_scored": 8}), []
-    for module in (encoder, mixtext):
+    for module in (core_classifier, consistency):
         real = module.run_layers
 
         def counted(layers, hidden, batch, *rest, real=real):
@@ -194,23 +193,21 @@ def test_the_preflight_fetches_each_download_once_and_names_all_that_fail(paper,
             raise ConnectionError("no route\nand more")
 
     for name in ("load_pretrained", "superglue_data", "data_fingerprint", "fetch_vectors", "_translator"):
-        monkeypatch.setattr(preflight, name, fetch)
-    faults = preflight.faults_of(preflight.downloads(paper, None))
+        monkeypatch.setattr(costs, name, fetch)
+    faults = costs.failed_checks(costs.downloads(paper, None))
     assert faults == dict.fromkeys(["the fasttext vectors", "the task WiC"], "ConnectionError: no route")
     assert len(fetched) == len(set(fetched)) == 3 + 11 + 3 + 6  # models, tasks, vectors and translators
 
 
 def test_a_trial_trains_every_stage_with_its_runs_own_batches(paper, monkeypatch):
     [run] = (
-        candidate
-        for candidate in preflight.representatives(paper)
-        if str(candidate).endswith("sl-100-roberta-large-seed0")
+        candidate for candidate in costs.representatives(paper) if str(candidate).endswith("sl-100-roberta-large-seed0")
     )
     assert run.parameters["task"] == "yelp_review_full"
-    monkeypatch.setattr(preflight, "FRESH_STEPS", 3)
+    monkeypatch.setattr(costs, "FRESH_STEPS", 3)
     monkeypatch.setattr("acat_ascm.ascm.method.FRESH_STEPS", 3)
-    lessons, distilled = spy(monkeypatch, fine_tuning, "train"), spy(monkeypatch, distillation, "train")
-    preflight.trial(Run(run.notebook, run.parameters | {"model": None}), None, None, "fp32")
+    lessons, distilled = spy(monkeypatch, ascm_model, "train"), spy(monkeypatch, distillation, "train")
+    costs.trial(Run(run.notebook, run.parameters | {"model": None}), None, None, "fp32")
     assert [(lesson[3].steps, lesson[3].micro_batch) for lesson in lessons] == [(4, 16)] * 4
     assert distilled[0][0].kind == "plain"
 
@@ -246,7 +243,7 @@ def test_the_preflight_goes_on_after_a_fault_and_writes_no_record(real_worker, r
     "A model that lacks a verbalizer's words fails only the methods that have one."
     if not real_worker:
         request.getfixturevalue("no_workers")
-    data = materials(None, None)[1]
+    data = model_and_data(None, None)[1]
     model = make_tiny_model(tmp_path / "model", words=["World", "Sports", "Business", "Te", "##ch"])
     cells = {Cell(method, task="ag_news", labels=10): 1 for method in ("baseline", "supervised", "pet")}
     monkeypatch.setitem(
@@ -259,7 +256,7 @@ def test_the_preflight_goes_on_after_a_fault_and_writes_no_record(real_worker, r
 
 
 def test_redo_replaces_what_cant_carry_a_claim_in_the_folders_precision(tmp_path, monkeypatch, no_workers):
-    monkeypatch.setattr(gpu, "fastest_precision", lambda: "bf16")
+    monkeypatch.setattr(journal, "fastest_precision", lambda: "bf16")
     made, records = no_workers, tmp_path / "smoke/records"
     cells = {Cell("supervised", task=task, labels=10): 1 for task in ("ag_news", "mnli")}
     monkeypatch.setitem(SCALES, "smoke", replace(SCALES["smoke"], seeds=cells, budget={"steps": 1}))
@@ -285,18 +282,18 @@ def test_methods_and_numbers_of_labels_select_runs(tmp_path, capsys, no_model):
 
 
 def test_twelve_gigabytes_hold_table_2_and_not_six_large_models(monkeypatch):
-    monkeypatch.setattr(preflight, "MEMORY_LIMIT", 12e9)
+    monkeypatch.setattr(costs, "MEMORY_LIMIT", 12e9)
     for run in grid(["ascm_table_2"], "paper"):
         if run.parameters["method"] == "ascm+sl":
-            preflight.check_memory(run)
+            costs.check_memory(run)
     with pytest.raises(MemoryError, match="and there are 12"):
-        preflight.try_run(SCALES["paper"].runs(Cell("ascm+sl", task="yahoo_answers", labels=10))[0], None, None, "auto")
+        costs.try_run(SCALES["paper"].runs(Cell("ascm+sl", task="yahoo_answers", labels=10))[0], None, None, "auto")
 
 
 @pytest.mark.parametrize(
     ("fastest", "expected"), [("fp16", ["fp16", "fp16", "fp32"]), ("bf16", ["bf16", "fp16", "fp32"])]
 )
 def test_a_precision_is_inherited_only_by_a_gpu_that_has_it(fastest, expected, monkeypatch):
-    monkeypatch.setattr(gpu, "fastest_precision", lambda: fastest)
+    monkeypatch.setattr(journal, "fastest_precision", lambda: fastest)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert [gpu.usable_precision(wanted) for wanted in ("bf16", "fp16", "fp32")] == expected
+    assert [journal.usable_precision(wanted) for wanted in ("bf16", "fp16", "fp32")] == expected

@@ -8,7 +8,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from acat_ascm import ACatClassifier
 from acat_ascm.acat import stages
 from acat_ascm.core.training import seeded
-from acat_ascm.lessons.tiny import TOPICS, make_tiny_model, toy_texts
+from acat_ascm.lessons.course import TOPICS, make_tiny_model, toy_texts
 
 PATTERN = "topic random {mask} {text}"
 

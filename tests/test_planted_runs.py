@@ -9,7 +9,7 @@ from acat_ascm.acat.settings import LAPTOP, REPAIRS
 from acat_ascm.experiments.papers import planted
 from acat_ascm.experiments.papers.planted import METHODS, Reviews, labelled_rows, run_planted, short_reviews
 from acat_ascm.experiments.runner.records import read_records
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 
 NAMES = {"food": "very negative", "sport": "positive", "weather": "neutral"}
 

@@ -8,7 +8,7 @@ from acat_ascm import ASCMClassifier
 from acat_ascm.fewshot.config import FAST
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
 from acat_ascm.fewshot.model import fit_scale
-from acat_ascm.lessons.tiny import FILLERS
+from acat_ascm.lessons.course import FILLERS
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.task import query_words, rating_ranks
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from acat_ascm.cli import main
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 from benchmarks.grid import FEW
 from benchmarks.jobs_table import OURS, PIPELINE, job_scores
 from benchmarks.runner import best_settings, score_table

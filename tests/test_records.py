@@ -9,15 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from acat_ascm.core.settings import override
-from acat_ascm.data.superglue import SUPERGLUE
-from acat_ascm.data.tasks import TASKS
+from acat_ascm.core.messages import override
+from acat_ascm.data.tasks import SUPERGLUE, TASKS
 from acat_ascm.experiments.papers import ascm
-from acat_ascm.experiments.papers.layouts import Cell
 from acat_ascm.experiments.papers.protocol import Request
-from acat_ascm.experiments.papers.report_files import differences
-from acat_ascm.experiments.papers.results import Results
-from acat_ascm.experiments.papers.scales import SCALES, record_key
+from acat_ascm.experiments.papers.results import Results, differences
+from acat_ascm.experiments.papers.scales import SCALES, Cell, record_key
 from acat_ascm.experiments.papers.superglue import describe_superglue
 from acat_ascm.experiments.runner.records import read_record, read_records, recorded, run_key
 

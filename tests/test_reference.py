@@ -15,9 +15,8 @@ import pytest
 
 import acat_ascm
 from acat_ascm import ACatClassifier, ASCMClassifier
-from acat_ascm.cli import main
-from acat_ascm.cli.parser import make_parser
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.cli import main, make_parser
+from acat_ascm.lessons.course import toy_texts
 
 ROOT = Path(__file__).parent.parent
 METHODS = {

@@ -1,5 +1,6 @@
 "The grid covers the papers, and the reports show what the records hold."
 
+import ast
 import json
 import shutil
 from dataclasses import replace
@@ -14,16 +15,13 @@ from acat_ascm.core.messages import InputError
 from acat_ascm.experiments.papers import ascm, superglue
 from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
 from acat_ascm.experiments.papers.claims import Claim, claims_table, run_pairs
-from acat_ascm.experiments.papers.layouts import REPORTS, Cell, cells, published
 from acat_ascm.experiments.papers.protocol import Request
-from acat_ascm.experiments.papers.report_files import differences
 from acat_ascm.experiments.papers.reproduce import grid, survey
-from acat_ascm.experiments.papers.results import Results, score_table, word_table
-from acat_ascm.experiments.papers.scales import SCALES
+from acat_ascm.experiments.papers.results import Results, differences, score_table, word_table
+from acat_ascm.experiments.papers.scales import REPORTS, SCALES, Cell, cells, published
 from acat_ascm.experiments.papers.superglue import describe_superglue, run_superglue
 from acat_ascm.experiments.papers.teachers import compare_rankers
-from acat_ascm.experiments.runner.predictions import row_scores
-from acat_ascm.experiments.runner.records import read_records, recorded
+from acat_ascm.experiments.runner.records import read_records, recorded, row_scores
 from acat_ascm.experiments.runner.workers import notebook
 
 # Rows times columns, counted in the papers. Table 2 of aCat also has a column of means.
@@ -134,16 +132,23 @@ def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
     assert table["gain by task (pairs)"].tolist() == ["MNLI +2.5 (2)"]
 
 
-@pytest.mark.parametrize("report", [report for report in REPORTS if "figure" not in report])
-def test_a_stored_table_shows_the_committed_records(report):
+PAGES = ("ascm", "acat", "claims")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_stored_table_shows_the_committed_records(page):
     "After a new record, `make outputs` stores the tables again."
-    code = [cell for cell in json.loads((NBS / f"reports/{report}.ipynb").read_bytes())["cells"] if "outputs" in cell]
-    *body, last = "\n".join("".join(cell["source"]) for cell in code[1:]).splitlines()
-    exec(
-        "\n".join(body),
-        names := {"scale": "cpu", "records": NBS / "results/cpu/records", "follow": "release", "out": None},
-    )
-    assert eval(last, names).data == "".join(code[-1]["outputs"][-1]["data"]["text/markdown"])
+    code = [cell for cell in json.loads((NBS / f"reports/{page}.ipynb").read_bytes())["cells"] if "outputs" in cell]
+    names, tables = {"scale": "cpu", "records": NBS / "results/cpu/records", "follow": "release", "out": None}, 0
+    for cell in code[1:]:
+        *body, last = ast.parse(source := "".join(cell["source"])).body
+        if "show_table(" in source:
+            exec(ast.unparse(body), names)
+            assert eval(ast.unparse(last), names).data == "".join(cell["outputs"][-1]["data"]["text/markdown"])
+            tables += 1
+        elif "show_figure(" not in source:
+            exec(source, names)
+    assert tables == sum(report.startswith(page) and "figure" not in report for report in REPORTS)
 
 
 def test_the_smoke_grid_fills_every_report(tmp_path):
@@ -156,14 +161,15 @@ def test_the_smoke_grid_fills_every_report(tmp_path):
             run_ascm(Request(**run.parameters), None, records)
     assert survey(runs, records, None) == ([], [])
     plt.switch_backend("agg")
-    for report in REPORTS:
-        code = [cell for cell in json.loads(notebook(report))["cells"] if cell["cell_type"] == "code"]
+    for page in PAGES:
+        code = [cell for cell in json.loads(notebook(page))["cells"] if cell["cell_type"] == "code"]
         assert code[0]["metadata"]["tags"] == ["parameters"]
         exec(
             "\n".join("".join(cell["source"]) for cell in code[1:]),
             {"scale": "smoke", "records": records, "follow": "release", "out": out},
         )
         plt.close("all")
+    for report in REPORTS:
         suffixes = {file.suffix for file in out.glob(f"{report}.*")}
         assert suffixes == ({".svg", ".png"} if "figure" in report else {".csv", ".md", ".tex"})
         if "table" in report or report == "ascm_oracle":

@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 import torch
 
-from acat_ascm.ascm import fine_tuning
+from acat_ascm.ascm import model as ascm_model
 from acat_ascm.baselines import pet
-from acat_ascm.core import supervised
+from acat_ascm.core import training
 from acat_ascm.core.training import Checkpoint, train
 from acat_ascm.experiments.papers import ascm, superglue
 from acat_ascm.experiments.papers.ascm import run_ascm
@@ -34,7 +34,7 @@ class Lessons:
 
     def __init__(self, monkeypatch, stop_in=None, stop=None):
         self.losses, self.sizes, self.stop_in, self.stop = [], [], stop_in, stop
-        for module in (fine_tuning, pet):
+        for module in (ascm_model, pet):
             monkeypatch.setattr(module, "train", self.train)
 
     def train(self, model, loss, batches, schedule, *rest, **more):
@@ -170,5 +170,5 @@ def test_a_superglue_run_halves_its_batches_when_memory_runs_out(tmp_path, monke
             raise torch.OutOfMemoryError
         return train(model, loss, batches, schedule, *rest, **more)
 
-    monkeypatch.setattr(supervised, "train", short_of_memory)
+    monkeypatch.setattr(training, "train", short_of_memory)
     assert superglue_results("acat", tmp_path)["micro_batch"] == 2

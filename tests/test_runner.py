@@ -12,8 +12,8 @@ from distributed import LocalCluster
 
 from acat_ascm.cli import main
 from acat_ascm.experiments.papers import reproduce
-from acat_ascm.experiments.papers.layouts import REPORTS
 from acat_ascm.experiments.papers.reproduce import run_grid
+from acat_ascm.experiments.papers.scales import REPORTS
 from acat_ascm.experiments.runner.workers import cluster, execute
 
 # A run that starts in a moment. It notes its worker, and the first attempt at number 0 waits to be killed.
@@ -104,7 +104,7 @@ def test_a_mistake_is_one_sentence(arguments, message, tmp_path, capsys):
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):
-    monkeypatch.setattr("acat_ascm.cli.reproduce.find_spec", lambda name: name != "distributed")
+    monkeypatch.setattr("acat_ascm.cli.find_spec", lambda name: name != "distributed")
     assert main(["reproduce", "--scale", "smoke"]) == 2 and '".[experiments]"' in capsys.readouterr().err
 
 

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.api.folder import read_folder, resumable, write_folder
 from acat_ascm.core.messages import InputError
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(24)[0], [1, 3, 5] * 8

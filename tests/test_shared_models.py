@@ -22,7 +22,7 @@ from acat_ascm.api.export import describe, replacing_folder
 from acat_ascm.core import pretrained
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 from acat_ascm.sources.languages import LANGUAGES, MANY_CLASS_EMBEDDERS, Language
 
 TEXTS, LABELS = toy_texts(30)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
 from acat_ascm import ACatClassifier, ASCMClassifier
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 
 TEXTS, LABELS = toy_texts(18)
 CHECKS = [

@@ -6,7 +6,7 @@ import pytest
 from transformers import AutoModel
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.api.storage import Opener, build_network, describe_network, network_weights
+from acat_ascm.api.storage import ModelLoader, build_network, describe_network, network_weights
 from acat_ascm.cli import main
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.messages import InputError
@@ -15,7 +15,7 @@ from acat_ascm.core.training import seeded
 from acat_ascm.data.rows import Examples
 from acat_ascm.fewshot.config import Config, StudentSettings
 from acat_ascm.fewshot.student import distil_student, measure_agreement, spare_texts
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 
 TEXTS, LABELS = toy_texts(30)
 POOL, TEST = toy_texts(300, seed=1)[0], toy_texts(150, seed=2)
@@ -57,7 +57,7 @@ def test_a_student_learns_several_labels_a_row_and_is_stored_so(tiny):
         student, agreement = distil_student(
             small, parse_pattern("{mask} {text}"), examples, 8 * has[30:] - 4, effort, rng, has[:30]
         )
-    again = build_network(describe_network(student), network_weights(student), Opener(small.compute))
+    again = build_network(describe_network(student), network_weights(student), ModelLoader(small.compute))
     found = again.probabilities(again.logits(again.prompts(rows))).numpy()
     assert agreement.share > 0.8 and np.mean((found > 0.5) == has) > 0.95
 

@@ -6,14 +6,13 @@ import pytest
 import yaml
 
 from acat_ascm.core.classifier import Classifier
-from acat_ascm.core.settings import override
-from acat_ascm.data.superglue import SUPERGLUE
+from acat_ascm.core.messages import override
+from acat_ascm.data.tasks import SUPERGLUE
 from acat_ascm.experiments.papers import superglue
-from acat_ascm.experiments.papers.grid import grid
-from acat_ascm.experiments.papers.smoke import make_smoke_data
+from acat_ascm.experiments.papers.protocol import make_smoke_data
+from acat_ascm.experiments.papers.reproduce import grid
 from acat_ascm.experiments.papers.superglue import METHODS, PROMPTED, run_superglue
-from acat_ascm.experiments.runner.predictions import row_scores
-from acat_ascm.experiments.runner.records import read_records
+from acat_ascm.experiments.runner.records import read_records, row_scores
 
 SHORT = {"max_steps": 2, "period": 1, "repeats": 2, "rate": 1e-2, "weight_decay": 0}
 CELLS = [

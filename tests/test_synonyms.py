@@ -7,14 +7,12 @@ from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.ascm.synonyms import synonym_embeddings
-from acat_ascm.ascm.vectors import load_vectors
-from acat_ascm.core.backbone import Backbone
+from acat_ascm.ascm.synonyms import load_vectors, synonym_embeddings
+from acat_ascm.core.backbone import Backbone, Vocabulary
 from acat_ascm.core.messages import InputError
-from acat_ascm.core.vocabulary import Vocabulary
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
+from acat_ascm.sources.mask import vocabulary_synonyms
 from acat_ascm.sources.task import query_words
-from acat_ascm.sources.wording import vocabulary_synonyms
 
 
 @pytest.fixture(scope="module")

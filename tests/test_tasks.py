@@ -4,10 +4,9 @@ import datasets
 import pytest
 
 from acat_ascm import ASCMClassifier
-from acat_ascm.data.splits import few_shot_split
-from acat_ascm.data.superglue import load_superglue, superglue_metrics
-from acat_ascm.data.tasks import MNLI_SYNONYMS, TASKS, load_task
-from acat_ascm.experiments.papers.smoke import make_smoke_data
+from acat_ascm.data.rows import few_shot_split
+from acat_ascm.data.tasks import MNLI_SYNONYMS, TASKS, load_superglue, load_task, superglue_metrics
+from acat_ascm.experiments.papers.protocol import make_smoke_data
 
 PAIR = {"premise": "It rains", "hypothesis": "It is wet.", "label": "entailment"}
 OFFICIAL = [{"sentence1": "It rains.", "sentence2": "It is wet.", "gold_label": label} for label in ("-", "entailment")]

@@ -8,7 +8,7 @@ from acat_ascm import ASCMClassifier
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.training import Schedule, seeded, train
-from acat_ascm.lessons.tiny import make_tiny_model, toy_texts
+from acat_ascm.lessons.course import make_tiny_model, toy_texts
 
 FP32 = choose_compute("cpu", "fp32")
 

@@ -12,7 +12,7 @@ import pytest
 from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.cli import main
 from acat_ascm.core.messages import InputError
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 
 TEXTS, LABELS = toy_texts(150)
 NEW = toy_texts(20, seed=5)[0]

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.core.messages import InputError
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 from acat_ascm.sources import Embedder
 
 TEXTS, LABELS = toy_texts(80)
@@ -70,7 +70,7 @@ def test_another_file_is_never_written_over(label, tmp_path):
 
 
 CELL = """from acat_ascm import ASCMClassifier
-from acat_ascm.lessons.tiny import TOPICS, toy_texts
+from acat_ascm.lessons.course import TOPICS, toy_texts
 from acat_ascm.sources import Embedder
 texts = [text + " <img src=x onerror=alert(1)> $a$" for text in toy_texts(60)[0]]
 ASCMClassifier(sources=[Embedder({!r})], classes=list(TOPICS)).label(texts)"""

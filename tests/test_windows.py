@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.lessons.tiny import FILLERS, TOPICS, make_tiny_model
+from acat_ascm.lessons.course import FILLERS, TOPICS, make_tiny_model
 from acat_ascm.sources import Embedder, Mask
 from acat_ascm.sources.embedder import EmbedderBranch
 

@@ -9,12 +9,12 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from acat_ascm import ASCMClassifier, load
-from acat_ascm.api.review import promise
+from acat_ascm.api.estimate import promise
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
 from acat_ascm.fewshot.config import FAST, PRIORS
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse, label_scores
-from acat_ascm.lessons.tiny import toy_texts
+from acat_ascm.lessons.course import toy_texts
 from acat_ascm.sources import Block, Branch, Embedder
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")

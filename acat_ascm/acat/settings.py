@@ -12,14 +12,14 @@ from typing import Any, Literal
 from .corrector import Agents, State
 from .model import Anchors
 from .prompt_encoder import EncoderKind
-from ..core.supervised import Regimen
+from ..core.training import TrainingSettings
 
 # %% ../../nbs/acat/settings.ipynb #01f026b1
 Rule = Literal["baseline", "literal"]
 
 
 @dataclass(frozen=True)
-class Settings(Regimen):
+class Settings(TrainingSettings):
     "Every setting of aCat."
 
     anchors: Anchors = "learnt"
@@ -36,7 +36,7 @@ class Settings(Regimen):
     head_start: int = 0  # updates before stage 1 begins
     set_aside: int | None = None  # rows kept out of stage 1
 
-    POSITIVE = (*Regimen.POSITIVE, "agent_width", "period")  # type: ignore[assignment]
+    POSITIVE = (*TrainingSettings.POSITIVE, "agent_width", "period")  # type: ignore[assignment]
 
     def design(self) -> dict[str, Any]:
         "The settings that shape the network."

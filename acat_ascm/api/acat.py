@@ -15,29 +15,24 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..acat.anchors import keep_rates, pattern_for, plot_keep_rates
-from ..acat.answers import VerbalizedACat
-from ..acat.model import ACat
+from ..acat.model import ACat, VerbalizedACat
 from ..acat.settings import LAPTOP, Settings
-from ..acat.stages import fit_acat
+from ..acat.stages import fit_acat, keep_rates, pattern_for, plot_keep_rates
 from .arguments import as_words, read_examples, warn_if_nameless
 from .estimate import estimate
 from .estimator import PromptClassifier
 from .storage import to_json
-from ..core.backbone import Backbone
+from ..core.backbone import Backbone, Vocabulary
 from ..core.device import choose_compute
-from ..core.messages import InputError, listed, say, verbosity
+from ..core.messages import InputError, listed, log, override, verbosity
 from ..core.patterns import Pattern, parse_pattern, with_fields
 from ..core.pretrained import DEFAULT_MODEL
-from ..core.settings import override
 from ..core.training import seeded
-from ..core.vocabulary import Vocabulary
 from ..data.labels import renumbered
-from ..data.rows import Examples, Label, as_rows, label_names
-from ..data.splits import hold_out
+from ..data.rows import Examples, Label, as_rows, hold_out, label_names
 from ..sources.languages import OPINION_PATTERNS, QUESTION_PATTERN, TOPIC_PATTERNS
+from ..sources.mask import derive_queries
 from ..sources.task import is_opinion, is_pair, pair_order, query_words
-from ..sources.wording import derive_queries
 
 # %% ../../nbs/api/acat.ipynb #0c0d3822
 def default_pattern(fields: Sequence[str], words: Sequence[Sequence[str]], pair: bool) -> str:
@@ -108,11 +103,11 @@ def _fit(
     if not all(words):
         words = derive_queries(Vocabulary(backbone), backbone.template(pattern, settings.max_length), examples, words)
     verbalizer = [" ".join(answer) for answer in words]
-    say(f"Pattern: {pattern.source}")
-    say("Verbalizer: " + ", ".join(f"{label} = {word}" for label, word in zip(examples.classes, verbalizer)))
+    log(f"Pattern: {pattern.source}")
+    log("Verbalizer: " + ", ".join(f"{label} = {word}" for label, word in zip(examples.classes, verbalizer)))
     model = VerbalizedACat(backbone, pattern.source, verbalizer, **settings.design())
     judged, rates = _train(model, examples, settings, rng), keep_rates(model, examples.rows[:500])
-    say("Words kept: " + "  ".join(f"{word} {rate:.0%}" for word, rate in rates.to_numpy()))
+    log("Words kept: " + "  ".join(f"{word} {rate:.0%}" for word, rate in rates.to_numpy()))
     return model, {
         "settings": {key: to_json(value) for key, value in asdict(settings).items()},
         "pattern": pattern.source,
@@ -212,7 +207,7 @@ class ACatClassifier(PromptClassifier):
             )
             examples, fields = read_examples(X, y, None, patterns, [], known=list(verbalizer))
             if examples.pool:
-                say(f"aCat uses no pool, so rows without a label are left out: {len(examples.pool)}.")
+                log(f"aCat uses no pool, so rows without a label are left out: {len(examples.pool)}.")
             if len(set(examples.labels)) < len(examples.classes):
                 raise InputError("aCat needs a labelled row with some text for every class.")
             spoken = [names.get(label, label) for label in examples.classes]

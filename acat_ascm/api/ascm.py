@@ -13,25 +13,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from .answers import Answers
-from .estimate import held_out_estimate
+from .arguments import FitArguments, resolve_arguments
+from .estimate import LEAST_POOL, held_out_estimate, review_curve
 from .estimator import PromptClassifier
-from .labeller import Labeller
-from .plan import Plan, make_plan
-from .review import LEAST_POOL, review_curve
+from .evaluation import Answers
 from .storage import to_json
+from .widget import Labeller
 from ..core.backbone import Backbone, caching
 from ..core.device import choose_compute
-from ..core.messages import InputError, listed, say, verbosity
+from ..core.messages import InputError, flat, listed, log, verbosity
 from ..core.patterns import Row
-from ..core.settings import flat
 from ..core.training import seeded
-from ..data.copies import text_key
-from ..data.rows import Label
+from ..data.rows import Label, text_key
 from ..fewshot.fit import FitResult, HeldOut, fit_task
 from ..fewshot.student import MeanClassifier
 from ..sources import Source
-from ..sources.wording import Wording
+from ..sources.mask import PromptChoice
 
 # %% ../../nbs/api/ascm.ipynb #34c7ed85
 CONFIDENCE_SAMPLE = 500  # texts of the pool, which place a threshold to within a few points of their share
@@ -51,7 +48,7 @@ def _review(result: FitResult, held_out: HeldOut, pool: Sequence[Row], frozen: b
     return review_curve(labelled.confidence, labelled.right(held_out.truth), unlabelled.confidence, final.confidence)
 
 
-def _judgement(result: FitResult, plan: Plan) -> dict[str, Any]:
+def _judgement(result: FitResult, plan: FitArguments) -> dict[str, Any]:
     "All that follows from the held-out labels."
     if (held_out := result.held_out) is None:
         return {"estimate": None, "review": None}
@@ -68,19 +65,19 @@ def _weights(result: FitResult) -> list[dict[str, Any]]:
         for branch, weight in result.weights
     ]
     if len(found) > 1 and found[0]["weight"] is not None:
-        say("Weights: " + ", ".join(f"{source['model'] or source['kind']} {source['weight']:.0%}" for source in found))
+        log("Weights: " + ", ".join(f"{source['model'] or source['kind']} {source['weight']:.0%}" for source in found))
     return found
 
 
-def _report(result: FitResult, wording: Wording, plan: Plan) -> dict[str, Any]:
+def _report(result: FitResult, wording: PromptChoice, plan: FitArguments) -> dict[str, Any]:
     task, other, sources = plan.task, plan.task.other, _weights(result)
     chosen = Answers.from_logits(result.pool_logits, result.model.multilabel).chosen
     if shares := chosen.mean(0).tolist() if len(chosen) else None:
-        say("The pool's predicted shares: " + ", ".join(f"{c} {share:.0%}" for c, share in zip(task.answers, shares)))
+        log("The pool's predicted shares: " + ", ".join(f"{c} {share:.0%}" for c, share in zip(task.answers, shares)))
     if result.weak_accuracy is not None:
-        say(f"The weak labels are taken to be {result.weak_accuracy:.0%} right, from how far they agree with the rest.")
+        log(f"The weak labels are taken to be {result.weak_accuracy:.0%} right, from how far they agree with the rest.")
     if result.asked is not None and not isinstance(result.model, MeanClassifier):
-        say(f"The entailment model will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
+        log(f"The entailment model will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
 
     def for_each_answer(words: list[list[str]]) -> list[list[str]]:
         return [*words[: other.place], [], *words[other.place :]] if other else words
@@ -252,14 +249,14 @@ class ASCMClassifier(PromptClassifier):
         >>> classifier = ASCMClassifier(classes=["billing", "delivery"]).fit(unlabeled=texts)
         """
         with verbosity(self.verbose):
-            plan = make_plan(self, X, y, unlabeled, seed := self._checked_seed(), sample_weight, weak)
+            plan = resolve_arguments(self, X, y, unlabeled, seed := self._checked_seed(), sample_weight, weak)
             compute = choose_compute(self.device, self.precision)
             names = ", ".join(str(getattr(source, "model", source.kind)) for source in plan.sources)
-            say(f"Language {plan.language}, with the models {names}.")
+            log(f"Language {plan.language}, with the models {names}.")
             (mask, others), task, examples = plan.load(compute), plan.task, plan.task.examples
             labelled = len((task.label_sets or examples).rows) + len(task.other.rows if task.other else ())
             effort = "tuned if that pays" if plan.config.tuning.least_promise else plan.effort
-            say(f"Effort {effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
+            log(f"Effort {effort}, with {labelled} labels and a pool of {len(examples.pool)}.")
             student = None if self.student is None else Backbone(self.student, compute, headless=True)
             with (
                 seeded(seed) as rng,

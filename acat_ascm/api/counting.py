@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
 
-from .answers import Answers
-from ..core.messages import InputError, say
+from .evaluation import Answers
+from ..core.messages import InputError, log
 from ..core.patterns import Row
-from ..data.copies import text_key
+from ..data.rows import text_key
 
 # %% ../../nbs/api/counting.ipynb #6b700485
 Z = 1.96
@@ -69,7 +69,7 @@ def count_table(
     "`truth` is like `answers.chosen`, and holds where a row is `audited` or otherwise `known`."
     scores, rows, certain = answers.probabilities[~known], np.flatnonzero(audited[~known]), truth[known].sum(0)
     if len(rows) < min(LEAST_AUDIT, len(scores)):
-        say(
+        log(
             f"These counts are the model's guesses, and may be far off. An interval takes a random audit of at least "
             f"{LEAST_AUDIT} rows that the model has not learnt, and there are {len(rows)}: draw them with suggest."
         )

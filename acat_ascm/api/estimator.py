@@ -22,32 +22,42 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .answers import Answers
-from .card import notebook_card, write_card
 from .counting import Audit, count_table
-from .evaluation import Marked, Truth, check_report, compare, scored_rows, scores
+from .evaluation import Answers, ScoredAnswers, Truth, check_report, compare, scored_rows, scores
 from .explanation import Explanation, explain
 from .export import export_network
-from .folder import FORMAT, write_folder
-from .migration import rebuilt, upgrade
-from .paths import with_short_paths
-from .storage import Opener, build_network, check_sources, describe_network, network_weights, to_json
+from .folder import FORMAT, notebook_card, with_short_paths, write_card, write_folder
+from acat_ascm.api.storage import (
+    ModelLoader,
+    build_network,
+    check_sources,
+    describe_network,
+    network_weights,
+    rebuilt,
+    to_json,
+    upgrade,
+)
 from .suggestions import check_labels, offered, stopping_advice, suggestions, unread_rows
 from ..core.backbone import caching
 from ..core.classifier import Network
-from ..core.device import choose_compute
-from ..core.host import undisturbed
-from ..core.messages import InputError, listed, progress, say, verbosity
+from ..core.device import choose_compute, default_torch_state
+from ..core.messages import InputError, listed, log, progress, verbosity
 from ..core.patterns import Row
 from ..core.writing import write_atomically
-from ..data.copies import text_key
-from ..data.label_sets import as_label_sets, indicators
-from ..data.labels import folded, match_labels, names_of_classes, spelt, without_placeholders
-from ..data.rows import Label, as_rows, is_blank, label_names, label_values
+from acat_ascm.data.labels import (
+    as_label_sets,
+    indicators,
+    label_text,
+    match_labels,
+    names_of_classes,
+    normalised_label,
+    without_placeholders,
+)
+from ..data.rows import Label, as_rows, is_blank, label_names, label_values, text_key
 from ..data.writers import free_name
 from ..export.runtime import blank_probabilities
-from ..fewshot.drift import LEAST_BATCH, NOTABLE_SHIFT, shift
 from ..fewshot.model import Fused
+from ..fewshot.pool import LEAST_BATCH, NOTABLE_SHIFT, shift
 from ..sources import CustomBranch
 
 # %% ../../nbs/api/estimator.ipynb #0e3892fd
@@ -92,9 +102,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
         length, settings = self._network.max_length, self.report_.get("settings", {})
         limit = "all that the model reads" if length < settings.get("max_length", 0) else "the setting max_length"
         if count and (windows := settings.get("windows", 1)) > 1 and isinstance(self._network, Fused):
-            say(f"Texts cut to fit {windows} windows of {length} tokens (the setting windows): {count}.")
+            log(f"Texts cut to fit {windows} windows of {length} tokens (the setting windows): {count}.")
         elif count:
-            say(f"Texts cut to fit {length} tokens ({limit}): {count}.")
+            log(f"Texts cut to fit {length} tokens ({limit}): {count}.")
 
     @property
     def _other(self) -> int | None:
@@ -110,7 +120,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         "Use the `cache`, if there is one. Threads then take turns, since a backbone has one cache at a time."
         with ExitStack() as stack:
             if self.cache:
-                stack.enter_context(undisturbed())
+                stack.enter_context(default_torch_state())
                 stack.enter_context(caching(self._network.backbones, self.cache))
             yield
 
@@ -132,7 +142,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
             yield network.probabilities(logits.double()).numpy()
         self._say_cut(cut)
         if likeness and done >= LEAST_BATCH and shift(offsets / done, done, likeness["spread"]) > NOTABLE_SHIFT:
-            say(
+            log(
                 "These texts look unlike the pool that the model was fitted on, so its accuracy may differ: check some."
             )
 
@@ -143,7 +153,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
             if len(rows) < len(given):
                 answer = "even probabilities" if self._other is None else repr(self.report_["other"])
                 answer = "no label" if self._network.multilabel else answer
-                say(f"Rows with no text, which get {answer}: {len(given) - len(rows)}.")
+                log(f"Rows with no text, which get {answer}: {len(given) - len(rows)}.")
             starts = range(0, len(rows), CHUNK)
             chunks = (rows[i : i + CHUNK] for i in (progress(starts, "Predicting") if starts[1:] else starts))
             probabilities[written] = np.concatenate([probabilities[:0], *self._stream(chunks, states)])
@@ -220,16 +230,18 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def _marked(
         self, rows: Sequence[Row], truth: Truth, classes: Sequence[Any], states: dict[int, Any] | None = None
-    ) -> Marked:
+    ) -> ScoredAnswers:
         "The answers beside the `truth`, with the classes spelt as `classes`."
-        names = [spelt(label) for label in classes]
-        return Marked(self._answers(rows, states), names, truth, None if self._other is None else names[self._other])
+        names = [label_text(label) for label in classes]
+        return ScoredAnswers(
+            self._answers(rows, states), names, truth, None if self._other is None else names[self._other]
+        )
 
     def _scored(self, X: Any, y: Any) -> tuple[list[Row], Truth, list[int]]:
         "The rows that have both a text and a label, their labels, and their numbers."
         rows, labels = self._rows(X), self._label_sets(y)
         kept = scored_rows(rows, labels)
-        return [rows[row] for row in kept], [[spelt(label) for label in labels[row] or ()] for row in kept], kept
+        return [rows[row] for row in kept], [[label_text(label) for label in labels[row] or ()] for row in kept], kept
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `evaluate` gives more scores.
@@ -313,8 +325,8 @@ class Storable(Predictor):
             self._network = rebuilt(state["_network"])
         if stored := self.__dict__.pop("_stored", None):
             carried, sources = self.__dict__.pop("_carried"), self.__dict__.pop("_sources", [])
-            opener = Opener(choose_compute(self.device, self.precision), carried=carried, sources=sources)
-            self._network = build_network(*upgrade(*stored), opener)
+            loader = ModelLoader(choose_compute(self.device, self.precision), carried=carried, sources=sources)
+            self._network = build_network(*upgrade(*stored), loader)
         if "_network" in vars(self):
             self.cache = usable_cache(self.cache)
 
@@ -382,7 +394,7 @@ class PromptClassifier(Storable):
         with verbosity(self.verbose):
             rows, truth, kept = self._scored(X, y)
             older = {label for labels in truth for label in labels} | set(
-                map(spelt, against.classes_.tolist() if against else ())
+                map(label_text, against.classes_.tolist() if against else ())
             )
             renamed = self._renamed(rename or {}, older)
             truth = [list(dict.fromkeys(renamed.get(label, label) for label in labels)) for labels in truth]
@@ -391,7 +403,7 @@ class PromptClassifier(Storable):
             found = scores(marked := self._marked(rows, truth, self.classes_.tolist(), states))
             if against is not None:
                 theirs = against.classes_.tolist()
-                names = zip(map(spelt, theirs), against.report_.get("label_names") or ())
+                names = zip(map(label_text, theirs), against.report_.get("label_names") or ())
                 ours = self._match(theirs, {number: name for number, name in names if name})
                 old = against._marked([old_rows[row] for row in kept], truth, list(ours.values()))
                 found["against"] = compare(marked, old.renamed(renamed), rows, kept)
@@ -400,7 +412,7 @@ class PromptClassifier(Storable):
                     np.stack(list(states.values())), rows, kept, marked, found, title or type(self).__name__
                 )
                 write_atomically(Path(report), page.encode())
-                say(f"Wrote the report to {report}.")
+                log(f"Wrote the report to {report}.")
         return found
 
     def explain(self, x: Any) -> Explanation:
@@ -448,11 +460,14 @@ class PromptClassifier(Storable):
 
     def _renamed(self, rename: Mapping[Any, Any], older: set[str]) -> dict[str, str]:
         "For each of the `older` names that is to change, the class that it becomes."
-        new = {folded(old): spelt(self.classes_.tolist()[self._class_number(name)]) for old, name in rename.items()}
-        done = map(folded, self.report_.get("columns", {}).get("renamed", ()))
-        if unused := new.keys() - {*map(folded, older), *done}:
+        new = {
+            normalised_label(old): label_text(self.classes_.tolist()[self._class_number(name)])
+            for old, name in rename.items()
+        }
+        done = map(normalised_label, self.report_.get("columns", {}).get("renamed", ()))
+        if unused := new.keys() - {*map(normalised_label, older), *done}:
             raise InputError(f"There is no label {listed(sorted(unused))} to rename, only {listed(sorted(older))}.")
-        return {name: new[folded(name)] for name in older if folded(name) in new}
+        return {name: new[normalised_label(name)] for name in older if normalised_label(name) in new}
 
     def _for_ranking(self) -> Self:
         if not (isinstance(self._network, Fused) and self._network.triage):

@@ -16,11 +16,11 @@ import numpy as np
 import torch
 
 from ..acat.model import ACat
-from .answers import Answers
-from ..ascm.vectors import Words
+from .evaluation import Answers
+from ..ascm.synonyms import Words
+from ..core.backbone import Vocabulary
 from ..core.classifier import Network
 from ..core.patterns import Row
-from ..core.vocabulary import Vocabulary
 from ..data.rows import Label
 
 # %% ../../nbs/api/explanation.ipynb #8fdcb33b

@@ -19,8 +19,7 @@ from typing import Any
 from uuid import uuid4
 
 from .folder import MANIFEST, TURN, check_writable
-from ..core.messages import InputError, listed
-from ..core.settings import override
+from ..core.messages import InputError, listed, override
 from ..core.writing import inherit, locked, naming, scratch_in
 from ..data.rows import as_rows
 
@@ -172,10 +171,10 @@ def export_network(
     review: Mapping[str, Sequence[float]] | None = None,  # the model's curve
 ) -> dict[str, Any]:
     "Write `network` in `format`, and return what its `export.json` holds."
-    from acat_ascm.api.review import thresholds
+    from acat_ascm.api.estimate import thresholds
     from acat_ascm.core.training import seeded
     from acat_ascm.export.onnx_graph import write_onnx
-    from acat_ascm.export.transformers_export import Teaching, write_transformers
+    from acat_ascm.export.transformers_export import ExportTraining, write_transformers
 
     check_export(folder, format, overwrite, unlabeled is not None, bool(student or settings), precision)
     fields = network.pattern.fields
@@ -184,7 +183,7 @@ def export_network(
         if format == "onnx":
             about = write_onnx(network, draft, precision) | {"other": other, "review": thresholds(review)}
         else:
-            pool, teaching = as_rows(unlabeled, fields), override(Teaching(), settings)
+            pool, teaching = as_rows(unlabeled, fields), override(ExportTraining(), settings)
             names = list(map(str, classes))
             about = write_transformers(network, names, pool, student, teaching, rng, draft, precision, other)
         return describe(draft, format, fields, {"classes": classes, "precision": precision, **about})

@@ -24,7 +24,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import scale
 
-from .evaluation import Marked
+from .evaluation import ScoredAnswers
 from ..core.patterns import Row
 
 # %% ../../nbs/api/html_report.ipynb #c512475d
@@ -129,7 +129,12 @@ Some may be wrong labels. Rows are counted from 1, after the header.
 
 
 def evaluation_page(
-    states: np.ndarray, rows: Sequence[Row], numbers: Sequence[int], marked: Marked, scores: dict[str, Any], title: str
+    states: np.ndarray,
+    rows: Sequence[Row],
+    numbers: Sequence[int],
+    marked: ScoredAnswers,
+    scores: dict[str, Any],
+    title: str,
 ) -> str:
     "`scores` is what `evaluate` returns, and `numbers` are the places that the `rows` had in the input."
     names, confidence, right, predicted = marked.classes, marked.answers.confidence, marked.right, marked.predictions

@@ -12,10 +12,8 @@ from pathlib import Path
 from .acat import ACatClassifier
 from .ascm import ASCMClassifier
 from .estimator import PromptClassifier, usable_cache
-from .folder import locate, read_folder
-from .migration import upgrade
-from .paths import with_full_paths
-from .storage import Opener, build_network, from_json
+from .folder import locate, read_folder, with_full_paths
+from .storage import ModelLoader, build_network, from_json, upgrade
 from ..core.device import choose_compute
 from ..core.messages import InputError
 
@@ -78,12 +76,12 @@ def load(
         arguments["embedder"] = embedders[0]
     if model and (is_student or isinstance(sources, str)):
         arguments["student" if is_student else "model"] = model
-    opener = Opener(
+    loader = ModelLoader(
         choose_compute(device, arguments["precision"]), {True: embedders} | {is_student: [model] if model else []}
     )
     classifier = estimator(**arguments)
-    classifier._adopt(build_network(description, weights, opener), manifest["classes"], manifest["report"])
-    now = {saved.name: backbone.identity.name for saved, backbone in opener.opened.items() if backbone.identity}
+    classifier._adopt(build_network(description, weights, loader), manifest["classes"], manifest["report"])
+    now = {saved.name: backbone.identity.name for saved, backbone in loader.opened.items() if backbone.identity}
     for source in sources if isinstance(sources, list) else [sources]:  # so that a later fit finds them too
         for name in getattr(source, "models", ()):
             setattr(source, name, now.get(str(getattr(source, name)), getattr(source, name)))

@@ -4,16 +4,20 @@
 
 # %% auto #0
 __all__ = ['Ranker', 'Chooser', 'round_sizes', 'agreement', 'Teacher', 'choose_teacher', 'draw', 'Learner', 'random_teacher',
-           'Lesson', 'stair_learning']
+           'Lesson', 'stair_learning', 'agreement_with_others', 'information', 'accuracy_before', 'nearest',
+           'smoothness', 'clustered', 'second_opinion', 'usual_ranker']
 
-# %% ../../nbs/ascm/stair.ipynb #f175b108
+# %% ../../nbs/ascm/stair.ipynb #0fbeb492
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr, softmax
+from sklearn.cluster import KMeans
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 # %% ../../nbs/ascm/stair.ipynb #f98b676c
 def round_sizes(n_labelled: int, growth: int = 5, rounds: int | None = None, target: int = 1000) -> list[int]:
@@ -114,3 +118,53 @@ def stair_learning(
             teachers.append(Teacher(student, rank(logits[student], ensemble), logits[student]))
             lessons.append(Lesson(number, student, teacher.pattern, len(picked)))
     return logits, lessons
+
+# %% ../../nbs/ascm/stair.ipynb #057aa72f
+def agreement_with_others(logits: np.ndarray, others: Sequence[np.ndarray]) -> float:
+    "The mean probability that the `others`, one by one, give to this model's answers."
+    return float(softmax(others, 2)[:, np.arange(len(logits)), logits.argmax(1)].mean())
+
+# %% ../../nbs/ascm/stair.ipynb #8cc3aba0
+def information(logits: np.ndarray) -> float:
+    "The mutual information between a text and its predicted class."
+    chances = softmax(logits, 1)
+    return float(entr(chances.mean(0)).sum() - entr(chances).sum(1).mean())
+
+# %% ../../nbs/ascm/stair.ipynb #f6aa27f4
+def accuracy_before(labelled_logits: np.ndarray, labels: Sequence[int]) -> float:
+    "From a model's logits for the labelled rows, before it trained on them."
+    return float(np.mean(labelled_logits.argmax(1) == labels))
+
+# %% ../../nbs/ascm/stair.ipynb #aa29f67c
+def nearest(states: np.ndarray, count: int = 5) -> np.ndarray:
+    "`[pool, count]`: the rows that are most like each row."
+    search = NearestNeighbors(n_neighbors=min(count, len(states) - 1), metric="cosine")
+    return search.fit(states - states.mean(0)).kneighbors(return_distance=False)
+
+
+def smoothness(logits: np.ndarray, neighbours: np.ndarray) -> float:
+    "How much more often than by chance a text and its `neighbours` get the same answer."
+    answers = logits.argmax(1)
+    shares = np.bincount(answers) / len(answers)
+    return float(np.mean(answers[neighbours] == answers[:, None]) - shares @ shares)
+
+# %% ../../nbs/ascm/stair.ipynb #97fad4c9
+def clustered(states: np.ndarray, labelled: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+    "`[pool]`: a class for each of the pool's `states`, from the `labelled` rows' states and no pattern."
+    classes, centre = np.unique(labels), states.mean(0)
+    starts = np.stack([normalize(labelled - centre)[np.equal(labels, label)].mean(0) for label in classes])
+    return classes[KMeans(len(classes), init=starts, n_init=1, random_state=0).fit_predict(normalize(states - centre))]
+
+
+def second_opinion(logits: np.ndarray, judged: np.ndarray) -> float:
+    "How often the model's answer is the one that an independent model `judged`."
+    return float(np.mean(logits.argmax(1) == judged))
+
+# %% ../../nbs/ascm/stair.ipynb #2b9f5b44
+def _by_information(logits: np.ndarray, ensemble: np.ndarray) -> float:
+    return information(logits)
+
+
+def usual_ranker(balanced: bool) -> Ranker:
+    "For a stair that takes the pool's classes to be `balanced`, or doesn't."
+    return _by_information if balanced else agreement

@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from filelock import FileLock, SoftFileLock, Timeout
 
-from .messages import say
+from .messages import log
 
 # %% ../../nbs/core/writing.ipynb #08889aa4
 def has_locks(folder: Path) -> bool:
@@ -47,7 +47,7 @@ def locked(path: Path, seconds: float = -1) -> Iterator[None]:
     native = has_locks(path.parent)
     lock = FileLock(path) if native else SoftFileLock(path := path.with_suffix(".held"))
     if not native and seconds < 0 and path.exists():
-        say(f"Waiting for another run. If none is at work, delete the lock {path}.")
+        log(f"Waiting for another run. If none is at work, delete the lock {path}.")
     try:
         lock.acquire(seconds)
     except Timeout as error:

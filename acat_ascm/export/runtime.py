@@ -16,7 +16,7 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from ..core.messages import InputError
-from ..core.patterns import Row, flow, has_text, parse_pattern
+from ..core.patterns import Row, fit_punctuation, has_text, parse_pattern
 from ..core.prompts import Prompt, Template
 
 # %% ../../nbs/export/runtime.ipynb #e2c23ec1
@@ -82,7 +82,7 @@ class Reader:
         if self.hypotheses:
             premise = " ".join(row[name] for name in self.columns)
             return self.template([{"premise": premise, "hypothesis": text} for text in self.hypotheses])
-        return self.template([flow(row, self.pattern) if self.flowing else row])
+        return self.template([fit_punctuation(row, self.pattern) if self.flowing else row])
 
 
 class Classifier:

@@ -10,8 +10,8 @@ __all__ = ['PAPER', 'FAST', 'TUNED', 'TUNED_EMBEDDER', 'TUNED_IF_IT_PAYS', 'EFFO
 from dataclasses import dataclass, field
 
 from ..ascm.settings import PUBLISHED, ASCMSettings
-from ..core.settings import override
-from ..sources.wording import MaskSettings
+from ..core.messages import override
+from ..sources.mask import MaskSettings
 
 # %% ../../nbs/fewshot/config.ipynb #c048ac4d
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SPREAD_FLOOR', 'FOLDS', 'SourceFeatures', 'feature_scales', 'balanced_weights', 'softmax_regression', 'LabelScores',
-           'label_scores', 'SourceLogits', 'opinion_weights', 'expected_weights', 'holdout_rows', 'Weighed', 'weigh',
-           'Fusion', 'combine', 'fuse', 'cross_validate']
+           'label_scores', 'SourceLogits', 'stacking_weights', 'expected_weights', 'holdout_rows', 'SourceWeights',
+           'weigh', 'Fusion', 'combine', 'fuse', 'cross_validate']
 
 # %% ../../nbs/fewshot/fusion.ipynb #4f7a91de
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
-from ..data.splits import stratified_folds
+from ..data.rows import stratified_folds
 from .config import PRIORS, FusionSettings, Priors
 from .model import RatingScale, fit_scale
 from acat_ascm.fewshot.pool import (
@@ -194,7 +194,7 @@ class SourceLogits:
         return Readout(self.centre, names * self.score_scales, coef, offset)
 
 # %% ../../nbs/fewshot/fusion.ipynb #f7f2b111
-def opinion_weights(
+def stacking_weights(
     opinions: np.ndarray,
     labels: np.ndarray,
     expected: np.ndarray,
@@ -237,7 +237,7 @@ def holdout_rows(labels: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Weighed:
+class SourceWeights:
     weights: dict[int, np.ndarray]  # for each source that is kept, by its number: of its names, and of its labels
     source_weights: dict[int, float]
     logits: np.ndarray  # of the labelled rows, held out, and then of the pool
@@ -245,14 +245,14 @@ class Weighed:
 
 def weigh(
     sources: Sequence[SourceLogits], settings: FusionSettings, needed: int | None = None, prior: Priors = PRIORS
-) -> Weighed:
+) -> SourceWeights:
     "The sources that earn a weight, and the one that is `needed`."
     stacked, labels = (
         np.stack([[source.from_names, source.from_labels] for source in sources]),
         sources[0].source.labels,
     )
     rows, expected = holdout_rows(labels)[: None if settings.weigh else 0], expected_weights(sources, prior).ravel()
-    weights = opinion_weights(
+    weights = stacking_weights(
         np.concatenate(stacked[:, :, rows]), labels[rows], expected, prior, sources[0].source.worth[rows]
     ).reshape(-1, 2)
     parts = np.einsum("so,sonc->snc", weights, stacked)
@@ -260,7 +260,7 @@ def weigh(
     least = min(settings.least_weight * sizes.sum(), sizes.max() / 2)
     fading = np.clip(sizes / least - 1, 0, 1) if least else np.ones(len(sources))
     kept, shares = [n for n, factor in enumerate(fading) if factor or n == needed], fading * sizes / (fading @ sizes)
-    return Weighed(
+    return SourceWeights(
         {n: fading[n] * weights[n] for n in kept}, {n: float(shares[n]) for n in kept}, np.tensordot(fading, parts, 1)
     )
 

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from .config import PRIORS
 from .fusion import Fusion, SourceFeatures, feature_scales
-from .ridge import Ridge
+from .triage import Ridge
 from ..sources import Readout
 
 # %% ../../nbs/fewshot/multilabel.ipynb #7b7a50f1

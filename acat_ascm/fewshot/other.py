@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['GATE_PRIORS', 'STRAY', 'GROUP', 'GatePriors', 'Prototypes', 'prototypes', 'held_out_nearness', 'find_threshold',
-           'pool_groups', 'unclaimed', 'with_groups', 'Gate', 'Screening']
+           'pool_groups', 'unclaimed', 'with_groups', 'Gate', 'GateFeatures']
 
 # %% ../../nbs/fewshot/other.ipynb #179fbc7e
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
-from ..core.messages import say
-from ..data.splits import stratified_folds
+from ..core.messages import log
+from ..data.rows import stratified_folds
 from ..sources import Branch
 from ..sources.task import Other, Task
 
@@ -173,7 +173,7 @@ class Gate(nn.Module):
         return self.beside(logits, self.steepness * shortfall)
 
 # %% ../../nbs/fewshot/other.ipynb #969907fc
-class Screening:
+class GateFeatures:
     "The gate's prototypes and first threshold, and how near each text is to them."
 
     def __init__(self, branch: Branch, task: Task, other: Other) -> None:
@@ -188,6 +188,6 @@ class Screening:
         self.steepness = GATE_PRIORS.steepness / (self.members[0].std() + 0.01)
         self.inside = self.pool[0] >= np.maximum(self.threshold, self.pool[1])  # [pool]
         if 0 < len(other.rows) < GROUP:
-            say(f"It takes {GROUP} rows labelled {other.label!r} to show what a stray is like, so these teach nothing.")
+            log(f"It takes {GROUP} rows labelled {other.label!r} to show what a stray is like, so these teach nothing.")
         if not self.inside.all():
-            say(f"Texts of the pool that fit no class, and are set aside: {np.sum(~self.inside)}.")
+            log(f"Texts of the pool that fit no class, and are set aside: {np.sum(~self.inside)}.")

@@ -17,15 +17,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..core.backbone import Backbone
-from ..core.batching import Prompts, shuffled
-from ..core.classifier import Classifier
-from ..core.encoder import infer
-from ..core.messages import say
+from ..core.classifier import Classifier, infer
+from ..core.messages import log
 from ..core.patterns import Pattern, Row, with_fields
-from ..core.prompts import Prompt, Truncation
+from ..core.prompts import Prompt, Prompts, Truncation, shuffled
 from ..core.training import Schedule, train
-from ..data.rows import Examples
-from ..data.splits import hold_out
+from ..data.rows import Examples, hold_out
 from .config import Config
 
 # %% ../../nbs/fewshot/student.ipynb #d29aa311
@@ -114,7 +111,7 @@ def measure_agreement(
     "Say and return how often two sets of logits, `[texts, classes]`, give the same answer."
     same = ((student > 0) == (teacher > 0)).all(1) if multilabel else student.argmax(1) == teacher.argmax(1)
     low, high = map(float, binomtest(int(same.sum()), len(same)).proportion_ci(0.95, "exact"))
-    say(
+    log(
         f"The student agrees with {whom} on {same.mean():.0%} of {len(same)} texts that it was not taught "
         f"(95% interval {low:.0%} to {high:.0%})."
     )

@@ -15,14 +15,14 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.nn.functional import normalize
 
-from ..ascm.fine_tuning import PatternLearner
+from ..ascm.model import PatternLearner
 from ..ascm.settings import ASCMSettings, FineTuningSettings
 from ..ascm.stair import Chooser, Learner, Lesson, Teacher, round_sizes, stair_learning
-from ..core.messages import say
+from ..core.messages import log
 from ..core.patterns import Row
 from ..core.training import Schedule
 from .config import Config, FusionSettings, TuningSettings
-from .fusion import Fusion, SourceFeatures, fuse, label_scores, opinion_weights
+from .fusion import Fusion, SourceFeatures, fuse, label_scores, stacking_weights
 from .model import Fused, RatingScale, fit_scale
 from ..sources import Branch
 from ..sources.ngrams import NGrams, ngrams
@@ -57,8 +57,8 @@ class EncoderLearner(PatternLearner):
     def schedule(self, picked: Sequence[int]) -> Schedule:
         tuning, steps = self.tuning, self.settings.fine_tuning
         texts = len(self.labelled) + len(picked) if picked else tuning.embedder_epochs * len(self.labelled)
-        affordable = tuning.embedder_tokens / np.mean([len(prompt) for prompt in self.labelled + self.pool] or [1])
-        count = max(tuning.embedder_steps, int(min(texts, affordable)) // steps.batch_size)
+        subsample_pool = tuning.embedder_tokens / np.mean([len(prompt) for prompt in self.labelled + self.pool] or [1])
+        count = max(tuning.embedder_steps, int(min(texts, subsample_pool)) // steps.batch_size)
         return replace(steps.schedule(count), warmup=0.1, clip=1.0)
 
 # %% ../../nbs/fewshot/tuning.ipynb #b26fdd4e
@@ -153,7 +153,7 @@ def promise(rows: Sequence[Row], labels: np.ndarray, held_out: np.ndarray) -> fl
     texts = [" ".join(row.values()) for row in rows]
     words = TfidfVectorizer(analyzer=ngrams, max_features=NGrams.width).fit_transform(texts).toarray()
     opinions = np.stack([held_out, label_scores(words, labels, held_out.shape[1]).held_out])
-    sizes = opinion_weights(opinions, labels, np.array([1.0, 0.5])) * opinions.std(1).mean(1)
+    sizes = stacking_weights(opinions, labels, np.array([1.0, 0.5])) * opinions.std(1).mean(1)
     return float(sizes[1] / (sizes.sum() + 1e-12) * np.mean(held_out.argmax(1) != labels))
 
 
@@ -163,11 +163,11 @@ def worth_tuning(source: SourceFeatures, task: Task, held_out: np.ndarray | None
     if not (tuning.least_promise and rows) or held_out is None:
         return True
     if promise(rows, source.labels, held_out) < tuning.least_promise:
-        say("The labels suggest that tuning the sentence encoder would gain little. The effort 'tuned' tries anyway.")
+        log("The labels suggest that tuning the sentence encoder would gain little. The effort 'tuned' tries anyway.")
         return False
     length = np.mean(list(map(len, source.branch.prompts(rows))))
     texts = 3 * (1 + tuning.embedder_rounds) * tuning.embedder_tokens / length  # training costs three readings
-    say(
+    log(
         "The labels suggest that tuning the sentence encoder will pay. That takes at most as long as reading about "
         f"{round(texts + len(source.pool), -2):,.0f} more texts. The effort 'fast' skips it."
     )

@@ -22,15 +22,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..ascm.settings import ModelSettings
-from ..core.backbone import Backbone, Frozen
-from ..core.batching import Prompts
-from ..core.cache import cache_key, recalled
-from ..core.device import Compute
-from ..core.encoder import Encoder, infer
-from ..core.int8 import SAMPLE
+from ..core.backbone import Backbone, Frozen, cache_key, cached_vectors
+from ..core.classifier import Encoder, infer
+from ..core.device import SAMPLE, Compute
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
-from ..core.prompts import Prompt
+from ..core.prompts import Prompt, Prompts
 from .languages import NAME_SENTENCES
 from .task import Description, Task
 
@@ -252,7 +249,7 @@ class TextBranch(Branch):
         cache, texts = self.backbone.cache, [prompt.text for prompt in prompts]
         if cache is None or context is None:
             return encode(texts)
-        return recalled(cache, [cache_key(context, text) for text in texts], texts, encode)
+        return cached_vectors(cache, [cache_key(context, text) for text in texts], texts, encode)
 
 # %% ../../nbs/sources/index.ipynb #2a6e6d2e
 class Source:

@@ -24,16 +24,21 @@ from torch.nn.functional import normalize
 
 from ..ascm.settings import ModelSettings
 from ..core.architectures import FAMILIES
-from ..core.backbone import Backbone, Frozen
-from ..core.batching import Prompts
-from ..core.cache import cache_key
-from ..core.device import Compute, choose_compute
-from ..core.host import undisturbed
-from ..core.library import freeze_below
+from ..core.backbone import Backbone, Frozen, cache_key
+from ..core.device import Compute, choose_compute, default_torch_state
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
-from ..core.pretrained import PINNED, PROBE, Identity, hub_commit, loading, resolve, weights_fingerprint
-from ..core.prompts import CHARACTERS_PER_TOKEN, Truncation
+from acat_ascm.core.pretrained import (
+    PINNED,
+    PROBE,
+    Identity,
+    freeze_below,
+    hub_commit,
+    loading,
+    resolve,
+    weights_fingerprint,
+)
+from ..core.prompts import CHARACTERS_PER_TOKEN, Prompts, Truncation
 from . import Block, Branch, Source, Text, TextBranch, TokenBranch, window_means
 from .languages import ENGLISH_EMBEDDERS
 from .task import Task
@@ -79,7 +84,7 @@ class SentenceModel(Frozen):
 
     identity: Identity
 
-    @undisturbed()
+    @default_torch_state()
     def __init__(
         self, model: str | Path | Published, compute: Compute, revision: str | None = None, headless: bool = True
     ) -> None:

@@ -19,16 +19,13 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..ascm.settings import ModelSettings
-from ..core.backbone import Frozen
-from ..core.batching import Batch
-from ..core.cache import cache_key, recalled
-from ..core.device import Compute, choose_compute
-from ..core.encoder import infer
-from ..core.host import undisturbed
+from ..core.backbone import Frozen, cache_key, cached_vectors
+from ..core.classifier import infer
+from ..core.device import Compute, choose_compute, default_torch_state
 from ..core.messages import InputError, verbosity
 from ..core.patterns import Row, parse_pattern
 from ..core.pretrained import PROBE, Identity, hub_commit, loading, resolve, weights_fingerprint
-from ..core.prompts import Prompt, Template
+from ..core.prompts import Batch, Prompt, Template
 from . import Block, Branch, Source, window_means
 from .embedder import Embedder
 from .languages import CATCH_ALL, LANGUAGES
@@ -69,7 +66,7 @@ class Entailer(Frozen):
 
     identity: Identity
 
-    @undisturbed()
+    @default_torch_state()
     def __init__(
         self, model: str | Path | EntailmentModel, compute: Compute, revision: str | None = None, headless: bool = True
     ) -> None:
@@ -103,7 +100,7 @@ class Entailer(Frozen):
                 return infer(lambda batch: self.run(Batch([new[index] for index in batch], device)), new, self.compute)
 
         device = self.compute.device
-        return recalled(self.cache, list(map(self.key, prompts)), prompts, computed).to(device)
+        return cached_vectors(self.cache, list(map(self.key, prompts)), prompts, computed).to(device)
 
 # %% ../../nbs/sources/entailment.ipynb #1f3547c0
 def hypothesis(description: Description) -> str:
@@ -151,9 +148,9 @@ class EntailmentBranch(Branch):
         super().__init__(blocks, n_classes, backbone, **reading, max_length=max_length)
         pattern = parse_pattern("{premise} || {hypothesis}", 0)
         self.template = Template(pattern, backbone.tokenizer, max_length, "middle", False, windows)
-        self.scout, self.posed = scout, [number for number, text in enumerate(hypotheses) if text]
-        self.hypotheses = self.template.column([hypotheses[number] for number in self.posed], spaced=True)
-        self.max_length, self.log_odds = max_length, len(self.posed) / n_classes
+        self.scout, self.stated = scout, [number for number, text in enumerate(hypotheses) if text]
+        self.hypotheses = self.template.column([hypotheses[number] for number in self.stated], spaced=True)
+        self.max_length, self.log_odds = max_length, len(self.stated) / n_classes
         self.to(backbone.compute.device)
 
     @property
@@ -176,13 +173,13 @@ class EntailmentBranch(Branch):
     def tokens(self, premise: Premise) -> float:
         "About how many it takes to ask about one text."
         return (len(premise) + np.mean(list(map(len, self.hypotheses)))) * (
-            self.arguments["shortlist"] or len(self.posed)
+            self.arguments["shortlist"] or len(self.stated)
         )
 
     def shortlisted(self, scouted: Tensor) -> Tensor:
         "`[rows, hypotheses]`, from the scout's features: true where one is to be asked about."
         assert self.scout
-        nearness = self.scout.first_scores(scouted)[:, self.posed]
+        nearness = self.scout.first_scores(scouted)[:, self.stated]
         return nearness >= nearness.topk(self.arguments["shortlist"]).values[:, -1:]
 
     def finish(self, outputs: Tensor, asked: Tensor) -> Tensor:
@@ -190,12 +187,12 @@ class EntailmentBranch(Branch):
         n_labels, yes = self.backbone.n_labels, self.backbone.pretrained.entailment
         others = outputs[..., [number for number in range(n_labels) if number != yes]]
         log_odds = torch.where(asked, outputs[..., yes] - others.logsumexp(2), FIRM_NO)
-        places = torch.eye(len(self.offset), device=outputs.device)[self.posed]  # [hypotheses, classes]
+        places = torch.eye(len(self.offset), device=outputs.device)[self.stated]  # [hypotheses, classes]
         states = (outputs[..., n_labels:] * asked[..., None]).sum(1) / asked.sum(1, keepdim=True)
         return torch.cat([(log_odds - UNDECIDED) @ places + UNDECIDED, states], 1)
 
     def read(self, prompts: Sequence[Premise]) -> Tensor:
-        asked = torch.ones(len(prompts), len(self.posed), dtype=torch.bool, device=self.centre.device)
+        asked = torch.ones(len(prompts), len(self.stated), dtype=torch.bool, device=self.centre.device)
         if self.scout:
             asked = self.shortlisted(self.scout.read([prompt.scouted for prompt in prompts]).to(self.centre))
         pairs = [self.template.fill([prompts[row].ids, self.hypotheses[n]]) for row, n in asked.nonzero().tolist()]

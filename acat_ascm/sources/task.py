@@ -17,9 +17,9 @@ from itertools import groupby
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ..ascm.vectors import Thesaurus, Words
+from ..ascm.synonyms import Thesaurus, Words
 from ..core.patterns import Row, parse_pattern, with_fields
-from ..data.label_sets import LabelSets
+from ..data.labels import LabelSets
 from ..data.rows import Examples, Label
 from . import languages
 

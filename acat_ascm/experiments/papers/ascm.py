@@ -15,41 +15,31 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
-from ...ascm.method import Recipe, initial_head
+from ...ascm.method import FitSetup, initial_head
 from ...ascm.settings import AS_PRINTED, PUBLISHED, ASCMSettings, Follow
-from ...ascm.synonyms import synonym_embeddings
-from ...ascm.vectors import Words, find_synonyms
-from ...baselines.ipet import generations
-from ...baselines.mixtext import MixText, fit_mixtext
-from ...baselines.pet import Pair, Pet, Vote, final_classifier
+from ...ascm.synonyms import Words, find_synonyms, synonym_embeddings
+from ...baselines.consistency import MixText, Paraphraser, Translator, Uda, fit_mixtext, fit_uda, paraphrases
+from ...baselines.pet import Pair, Pet, Verbalized, Vote, final_classifier, generations
 from ...baselines.supervised import Budget, fine_tune
-from ...baselines.translation import Paraphraser, Translator, paraphrases
-from ...baselines.uda import Uda, fit_uda
-from ...baselines.verbalizer import Verbalized
-from ...core.backbone import Backbone
+from ...core.backbone import Backbone, Vocabulary
 from ...core.classifier import Classifier
 from ...core.device import Compute, choose_compute
-from ...core.messages import InputError, listed
+from ...core.messages import InputError, flat, listed, override
 from ...core.patterns import Row, parse_pattern
-from ...core.settings import flat, override
 from ...core.training import seeded
-from ...core.vocabulary import Vocabulary
 from ...data.rows import Examples
-from .one_lesson import run_one_lesson
 from acat_ascm.experiments.papers.protocol import (
     TRAINED,
-    Exam,
+    EvalSet,
     Request,
     data_fingerprint,
+    model_and_data,
     protocol_rows,
     synonym_source,
 )
-from .smoke import materials
-from .variants import RANKED, SHARE_A_START, VARIANTS, run_variant
-from .words import word_map
-from ..runner.gpu import within_memory
+from .variants import RANKED, SHARE_A_START, VARIANTS, run_one_lesson, run_variant, word_map
 from ..runner.ideas import as_typed, describe_ideas, describe_model, load_idea
-from ..runner.journal import Journal, once, until_finished
+from ..runner.journal import Journal, once, until_finished, within_memory
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #aa58b30a
@@ -184,15 +174,15 @@ def start_key(run: dict[str, Any]) -> str | None:
 
 
 def _variant(
-    request: Request, recipe: Recipe, exam: Exam, journal: Journal, start: Journal | None, stop: bool
+    request: Request, setup: FitSetup, eval_set: EvalSet, journal: Journal, start: Journal | None, stop: bool
 ) -> dict[str, Any]:
     ranker = load_idea(request.ranker) if request.ranker else None
     if request.method == "teachers":
-        return run_one_lesson(recipe, exam, journal, ranker)
+        return run_one_lesson(setup, eval_set, journal, ranker)
     if request.method != "synonyms":
-        return run_variant(request.method, recipe, _pairs(request), exam, journal, start, ranker, stop)
-    words = synonym_embeddings(recipe.vocabulary, recipe.synonyms, recipe.settings.synonyms.subwords)
-    return word_map(initial_head(recipe), *words, request.seed) | {"synonyms": [words[:5] for words in recipe.synonyms]}
+        return run_variant(request.method, setup, _pairs(request), eval_set, journal, start, ranker, stop)
+    words = synonym_embeddings(setup.vocabulary, setup.synonyms, setup.settings.synonyms.subwords)
+    return word_map(initial_head(setup), *words, request.seed) | {"synonyms": [words[:5] for words in setup.synonyms]}
 
 
 def run_ascm(
@@ -214,21 +204,21 @@ def run_ascm(
     head = load_idea(request.head) if request.head else None
 
     def attempt(micro_batch: int) -> dict[str, Any]:
-        examples, exam = protocol_rows(request, data_dir)
-        backbone = Backbone(materials(request.model, data_dir)[0], compute)
+        examples, eval_set = protocol_rows(request, data_dir)
+        backbone = Backbone(model_and_data(request.model, data_dir)[0], compute)
         sized = override(settings, {"micro_batch": micro_batch})
         with seeded(request.seed) as rng, backbone.caching(cache):
             journal = Journal(folder, rng)
             if isinstance(sized, ASCMSettings):
                 synonyms = _synonyms(request, sized, data_dir, shared)
-                recipe = Recipe(
+                setup = FitSetup(
                     Vocabulary(backbone), examples, request.chosen_patterns, synonyms, sized, rng, request.follow, head
                 )
                 stop = stop_if_collapsed and request.model is not None  # a smoke run must try every step
-                results = _variant(request, recipe, exam, journal, Journal(start, rng) if start else None, stop)
+                results = _variant(request, setup, eval_set, journal, Journal(start, rng) if start else None, stop)
             else:
-                results = exam.results(_comparison(request, backbone, examples, sized, journal, shared))
-        rows = {"labelled": len(examples.rows), "pool": len(examples.pool), "scored": len(exam.sets["accuracy"][0])}
+                results = eval_set.results(_comparison(request, backbone, examples, sized, journal, shared))
+        rows = {"labelled": len(examples.rows), "pool": len(examples.pool), "scored": len(eval_set.sets["accuracy"][0])}
         return results | {"rows": rows, "revision": backbone.identity.revision, "micro_batch": micro_batch}
 
     def measure() -> dict[str, Any]:

@@ -20,10 +20,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ...acat.anchors import keep_rates
-from ...acat.answers import VerbalizedACat
+from ...acat.model import VerbalizedACat
 from ...acat.settings import Settings
-from ...acat.stages import fit_acat
+from ...acat.stages import fit_acat, keep_rates
 from ...core.backbone import Backbone
 from ...core.patterns import Row
 from ...core.training import seeded

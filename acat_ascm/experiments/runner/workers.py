@@ -36,11 +36,11 @@ class Outcome:
     error: str | None
 
 
-def execute(source: bytes, parameters: dict[str, Any], log: str | None = None) -> Outcome:
-    seen = log and Path(log).parent.is_dir()  # the preflight names a work folder that a worker doesn't see
+def execute(source: bytes, parameters: dict[str, Any], log_file: str | None = None) -> Outcome:
+    seen = log_file and Path(log_file).parent.is_dir()  # the preflight names a work folder that a worker doesn't see
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Path(log if log and seen else os.devnull).open("a", 1, "utf-8") as notices,
+        Path(log_file if log_file and seen else os.devnull).open("a", 1, "utf-8") as notices,
     ):
         path, out, error = Path(scratch) / "run.ipynb", Path(scratch) / "out", None
         path.write_bytes(source)
