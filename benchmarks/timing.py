@@ -12,8 +12,9 @@ from transformers import AutoModelForMaskedLM
 from acat_ascm.ascm.model import ASCM, ascm_loss, corrupt
 from acat_ascm.ascm.settings import PUBLISHED
 from acat_ascm.core.backbone import Backbone
+from acat_ascm.core.batching import shuffled
 from acat_ascm.core.device import Compute, Int8Linear
-from acat_ascm.core.prompts import Prompt, shuffled
+from acat_ascm.core.prompts import Prompt
 from acat_ascm.core.training import train
 
 

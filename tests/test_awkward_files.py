@@ -19,7 +19,8 @@ from openpyxl.utils.escape import unescape
 from acat_ascm.cli import main
 from acat_ascm.cli.train import read_training_set
 from acat_ascm.core.messages import InputError, verbosity
-from acat_ascm.data import labels, readers
+from acat_ascm.data import readers
+from acat_ascm.data.labels import file_label_lists
 from acat_ascm.data.readers import InputFile, read_table
 from acat_ascm.data.writers import survey, write_chunks
 
@@ -176,7 +177,7 @@ def test_files_must_agree_on_a_numbered_class(put, tmp_path):
     ],
 )
 def test_the_labels_in_a_cell(cell, labels):
-    assert labels.file_label_lists([cell], known=["food", "sport", "Arts; Culture"]) == [labels]
+    assert file_label_lists([cell], known=["food", "sport", "Arts; Culture"]) == [labels]
 
 
 def test_lists_survive_pandas_trips_through_parquet_and_csv(tmp_path):
@@ -186,7 +187,7 @@ def test_lists_survive_pandas_trips_through_parquet_and_csv(tmp_path):
     pd.read_parquet("a.parquet").to_csv("b.csv")
     for name in ("a.parquet", "a.csv", "b.csv"):
         cells = read_table(InputFile(tmp_path / name))["label"]
-        assert labels.file_label_lists(cells) == [["food", "sport"], [], None, ["food"], ["food"]]
+        assert file_label_lists(cells) == [["food", "sport"], [], None, ["food"], ["food"]]
 
 
 def test_a_later_file_wins_and_a_labelled_text_leaves_the_pool(put):

@@ -5,11 +5,11 @@ from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM
 
 from acat_ascm.core.architectures import FAMILIES
 from acat_ascm.core.backbone import Backbone
+from acat_ascm.core.batching import Batch
 from acat_ascm.core.classifier import Encoder
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.core.prompts import Batch
 from acat_ascm.lessons.course import make_tiny_model, toy_texts
 from acat_ascm.sources.mask import MaskBranch
 

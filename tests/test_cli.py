@@ -174,7 +174,7 @@ def test_a_prediction_that_is_cut_short_leaves_the_old_file(run, long_file, tmp_
             raise failure
         return escape_formula(cell)
 
-    monkeypatch.setattr(writers, "inert", failing)
+    monkeypatch.setattr(writers, "escape_formula", failing)
     run("predict model long.jsonl --out out.csv --overwrite", status=status)
     assert (tmp_path / "out.csv").read_text() == "old" and set(tmp_path.iterdir()) == before
 

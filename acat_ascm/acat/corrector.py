@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, logsigmoid
 
 from ..core.backbone import Backbone
-from ..core.prompts import Prompts, as_batch
+from ..core.batching import Prompts, as_batch
 
 # %% ../../nbs/acat/corrector.ipynb #b33e6c27
 State = Literal["mask+anchor", "anchor", "cls+anchor", "mask+centred"]

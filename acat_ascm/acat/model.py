@@ -20,10 +20,11 @@ from torch.nn.functional import cross_entropy
 from .corrector import Agents, Corrector, State, greedy, slot_states
 from .prompt_encoder import EncoderKind, PromptEncoder, mix
 from ..core.backbone import Backbone
+from ..core.batching import Prompts, as_batch
 from ..core.classifier import Classifier
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
-from ..core.prompts import Prompt, Prompts, Truncation, as_batch
+from ..core.prompts import Prompt, Truncation
 
 # %% ../../nbs/acat/model.ipynb #183387e2
 Anchors = Literal["learnt", "p-tuning", "none", "random", "all"]

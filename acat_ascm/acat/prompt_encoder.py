@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ..core.prompts import Batch
+from ..core.batching import Batch
 
 # %% ../../nbs/acat/prompt_encoder.ipynb #4d0dd5c4
 EncoderKind = Literal["lstm", "mlp"]

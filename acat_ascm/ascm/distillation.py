@@ -17,8 +17,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
 from .settings import ASCMSettings, Follow
+from ..core.batching import shuffled
 from ..core.classifier import Network
-from ..core.prompts import Prompt, shuffled
+from ..core.prompts import Prompt
 from ..core.training import train
 
 # %% ../../nbs/ascm/distillation.ipynb #0cf063a3

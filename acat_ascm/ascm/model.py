@@ -17,8 +17,9 @@ from torch.nn.functional import cross_entropy
 from .head import Head
 from .settings import ASCMSettings
 from ..core.backbone import Backbone
+from ..core.batching import Prompts, shuffled
 from ..core.classifier import Classifier, Encoder, Network
-from ..core.prompts import Prompt, Prompts, Truncation, shuffled
+from ..core.prompts import Prompt, Truncation
 from ..core.training import Schedule, train
 from ..data.rows import Examples
 

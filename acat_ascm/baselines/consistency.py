@@ -21,11 +21,12 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from .supervised import Budget, plain_classifier, plain_pattern
 from ..core.backbone import Backbone, run_layers
+from ..core.batching import Batch, by_length, shuffled
 from ..core.classifier import Classifier
 from ..core.device import Compute
 from ..core.messages import progress
 from ..core.patterns import Row
-from ..core.prompts import Batch, Prompt, by_length, shuffled
+from ..core.prompts import Prompt
 from ..core.training import train
 from ..data.rows import Examples
 

@@ -22,9 +22,10 @@ from ..ascm.model import ascm_loss
 from ..ascm.stair import round_sizes
 from .supervised import Budget, plain_classifier
 from ..core.backbone import Backbone
+from ..core.batching import shuffled
 from ..core.classifier import Classifier
 from ..core.messages import InputError, listed
-from ..core.prompts import Prompt, shuffled
+from ..core.prompts import Prompt
 from ..core.training import train
 from ..data.rows import Examples
 

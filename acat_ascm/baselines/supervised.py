@@ -15,9 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from ..core.backbone import Backbone
+from ..core.batching import shuffled
 from ..core.classifier import Classifier, PlainClassifier
 from ..core.patterns import Row, with_fields
-from ..core.prompts import Prompt, shuffled
+from ..core.prompts import Prompt
 from ..core.training import Schedule, train
 from ..data.rows import Examples
 

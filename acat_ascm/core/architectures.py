@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from .prompts import Batch, Layout, Selection
+from .batching import Batch, Layout, Selection
 
 # %% ../../nbs/core/architectures.ipynb #7ac8e770
 def _attend_grid(

@@ -24,21 +24,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .architectures import FAMILIES
+from .batching import Batch, Place, Prompts, Selection, as_batch, positions
 from .device import SAMPLE, Compute, choose_compute, default_torch_state, quantised
 from .messages import InputError, listed
 from .patterns import Pattern, parse_pattern
 from .pretrained import PINNED, Identity, Pretrained, load_pretrained, resolve
-from acat_ascm.core.prompts import (
-    Batch,
-    Place,
-    PlainTokenizer,
-    Prompts,
-    Selection,
-    Template,
-    Truncation,
-    as_batch,
-    positions,
-)
+from .prompts import PlainTokenizer, Template, Truncation
 from .writing import has_locks
 
 # %% ../../nbs/core/backbone.ipynb #41fd3f11

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from .backbone import Backbone, Frozen, run_layers
+from .batching import Batch, Place, Prompts, as_batch, by_length
 from .device import Compute, Rounded, without_autocast
 from .messages import progress
 from .patterns import Pattern, Row, parse_pattern
 from .pretrained import freeze_below
-from .prompts import Batch, Place, Prompt, Prompts, Truncation, as_batch, by_length
+from .prompts import Prompt, Truncation
 
 # %% ../../nbs/core/classifier.ipynb #eb620b2c
 class Encoder(nn.Module):

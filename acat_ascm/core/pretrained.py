@@ -36,9 +36,10 @@ from transformers import (
 from transformers.utils import cached_file, logging
 
 from .architectures import FAMILIES, Embeddings, Parts
+from .batching import Batch, Selection
 from .device import default_torch_state
 from .messages import InputError
-from .prompts import Batch, Prompt, Selection
+from .prompts import Prompt
 
 # %% ../../nbs/core/pretrained.ipynb #08f4cfab
 def _close(first: Tensor, second: Tensor) -> bool:

@@ -19,10 +19,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .batching import shuffled
 from .classifier import Classifier
 from .device import Compute, default_torch_state
 from .messages import InputError, log, progress
-from .prompts import Prompt, shuffled
+from .prompts import Prompt
 from .writing import replacing
 
 # %% ../../nbs/core/training.ipynb #1b182913

@@ -22,10 +22,10 @@ from torch import Tensor, nn
 from ..acat.model import ACat
 from ..core import patterns, prompts
 from ..core.backbone import Backbone
+from ..core.batching import Batch, Layout, Place, Selection
 from ..core.classifier import Encoder, Network
 from ..core.device import Compute
 from ..core.messages import InputError
-from ..core.prompts import Batch, Layout, Place, Selection
 from . import runtime
 from .runtime import GAP, LATER, PADDING, WORD, as_array, input_name
 from ..fewshot.model import Fused

@@ -17,12 +17,13 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ..core.backbone import Backbone
+from ..core.batching import shuffled
 from ..core.classifier import Network
 from ..core.device import DTYPES
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
 from ..core.pretrained import loading, quietly
-from ..core.prompts import CHARACTERS_PER_TOKEN, shuffled
+from ..core.prompts import CHARACTERS_PER_TOKEN
 from ..core.training import Schedule, train
 from ..fewshot.student import fields_only_pattern, imitation_loss, measure_agreement, spare_texts
 

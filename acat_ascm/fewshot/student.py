@@ -17,10 +17,11 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..core.backbone import Backbone
+from ..core.batching import Prompts, shuffled
 from ..core.classifier import Classifier, infer
 from ..core.messages import log
 from ..core.patterns import Pattern, Row, with_fields
-from ..core.prompts import Prompt, Prompts, Truncation, shuffled
+from ..core.prompts import Prompt, Truncation
 from ..core.training import Schedule, train
 from ..data.rows import Examples, hold_out
 from .config import Config

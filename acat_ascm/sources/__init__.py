@@ -23,11 +23,12 @@ from torch.nn.functional import normalize
 
 from ..ascm.settings import ModelSettings
 from ..core.backbone import Backbone, Frozen, cache_key, cached_vectors
+from ..core.batching import Prompts
 from ..core.classifier import Encoder, infer
 from ..core.device import SAMPLE, Compute
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
-from ..core.prompts import Prompt, Prompts
+from ..core.prompts import Prompt
 from .languages import NAME_SENTENCES
 from .task import Description, Task
 

@@ -25,6 +25,7 @@ from torch.nn.functional import normalize
 from ..ascm.settings import ModelSettings
 from ..core.architectures import FAMILIES
 from ..core.backbone import Backbone, Frozen, cache_key
+from ..core.batching import Prompts
 from ..core.device import Compute, choose_compute, default_torch_state
 from ..core.messages import InputError
 from ..core.patterns import Row, parse_pattern
@@ -38,7 +39,7 @@ from acat_ascm.core.pretrained import (
     resolve,
     weights_fingerprint,
 )
-from ..core.prompts import CHARACTERS_PER_TOKEN, Prompts, Truncation
+from ..core.prompts import CHARACTERS_PER_TOKEN, Truncation
 from . import Block, Branch, Source, Text, TextBranch, TokenBranch, window_means
 from .languages import ENGLISH_EMBEDDERS
 from .task import Task

@@ -20,12 +20,13 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreT
 
 from ..ascm.settings import ModelSettings
 from ..core.backbone import Frozen, cache_key, cached_vectors
+from ..core.batching import Batch
 from ..core.classifier import infer
 from ..core.device import Compute, choose_compute, default_torch_state
 from ..core.messages import InputError, verbosity
 from ..core.patterns import Row, parse_pattern
 from ..core.pretrained import PROBE, Identity, hub_commit, loading, resolve, weights_fingerprint
-from ..core.prompts import Batch, Prompt, Template
+from ..core.prompts import Prompt, Template
 from . import Block, Branch, Source, window_means
 from .embedder import Embedder
 from .languages import CATCH_ALL, LANGUAGES

@@ -25,11 +25,12 @@ from ..ascm.method import FitSetup, initial_head
 from ..ascm.settings import ASCMSettings, ModelSettings
 from ..ascm.synonyms import Words, assign, find_synonyms, synonym_embeddings
 from ..core.backbone import Backbone, Vocabulary
+from ..core.batching import Prompts, as_batch
 from ..core.classifier import Encoder
 from ..core.messages import log
 from ..core.patterns import Row, fit_punctuation, parse_pattern, with_fields
 from ..core.pretrained import DEFAULT_MODEL
-from ..core.prompts import Prompt, Prompts, Truncation, as_batch
+from ..core.prompts import Prompt, Truncation
 from ..core.training import seeded
 from ..data.rows import Examples
 from . import Block, Source, TokenBranch

@@ -39,10 +39,10 @@ from acat_ascm.ascm.stair import (
 )
 from ...ascm.synonyms import synonym_embeddings
 from ...baselines.pet import Pair, Verbalized
+from ...core.batching import shuffled
 from ...core.classifier import Network, infer
 from ...core.messages import log, override
 from ...core.patterns import Row
-from ...core.prompts import shuffled
 from ...core.training import seeded, train
 from .protocol import EvalSet
 from .teachers import SAMPLE, stored_ranking
