@@ -107,9 +107,9 @@ class Encoded:
     settings: FusionSettings
     ranks: list[int] | None
 
-    def with_labels(self, rows: np.ndarray, truth: np.ndarray) -> list[SourceFeatures]:
-        "Of the rows that were read, whose labels are `truth`, these are labelled and the rest are the pool."
-        pool = np.setdiff1d(range(len(truth)), rows)
+    def with_labels(self, rows: np.ndarray, truth: np.ndarray, unseen: Sequence[int] = ()) -> list[SourceFeatures]:
+        "Of the rows that were read, these get their `truth`. The rest, but for the `unseen`, are the pool."
+        pool = np.setdiff1d(range(len(truth)), [*rows, *unseen])
         return [
             replace(
                 source,

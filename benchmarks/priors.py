@@ -2,7 +2,8 @@
 
 Each prior is tried at two thirds and at one and a half times its starting value, with the others held. It moves if the
 tasks' mean gain is over twice its standard error: following every small gain does worse on tasks that were left out.
-A task's score is the mean over its counts of labels: macro-F1 on a job's pool, and accuracy on any other.
+A task's score is the mean over its counts of labels: macro-F1 on a job, and accuracy on any other task. It is
+taken on training rows that are neither labelled nor in the pool, since the pool's own rows flatter its clusters.
 """
 
 import gc
@@ -24,7 +25,7 @@ from benchmarks.methods import Encoded, encode_once
 from benchmarks.runner import our_method
 from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
 
-START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 3, 3, 1.5, 0.15)
+START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 2, 5, 0.3, 5, 1.4, 4, 3, 3, 1.5, 0.15)
 FACTORS = 2 / 3, 3 / 2
 
 
@@ -32,7 +33,8 @@ FACTORS = 2 / 3, 3 / 2
 class Problem:
     run: Run
     encoded: Encoded
-    truth: np.ndarray  # of the pool
+    held_out: list[np.ndarray]  # each source's features of rows that the fit doesn't see
+    truth: np.ndarray  # of those
 
     def opinions(self, prior: Priors) -> list[SourceLogits]:
         return [SourceLogits(source, self.encoded.settings, prior) for source in self.encoded.features]
@@ -42,7 +44,7 @@ class Problem:
             self.encoded.features,
             combine(opinions, self.encoded.settings, self.encoded.ranks, prior=prior),
         )
-        said = fusion.logits(features, [source.pool for source in features]).argmax(1)
+        said = fusion.logits(features, self.held_out).argmax(1)
         return 100 * (
             f1_score(self.truth, said, average="macro") if self.run.protocol == "job" else np.mean(said == self.truth)
         )
@@ -52,9 +54,11 @@ def _draws(run: Run, encoded: Encoded, truth: np.ndarray, counts: Sequence[int])
     "Other labelled rows from among those that were read: at random on a job, and else so many of each class."
     for seed, count in enumerate(counts):
         order = pd.Series(truth).sample(frac=1, random_state=seed)
+        held, order = order[: len(order) // 4], order[len(order) // 4 :]
         rows = (order.head(count) if run.protocol == "job" else order.groupby(order).head(count)).index.to_numpy()
-        drawn = replace(encoded, features=encoded.with_labels(rows, truth))
-        yield Problem(replace(run, labels=count), drawn, np.delete(truth, rows))
+        drawn = replace(encoded, features=encoded.with_labels(rows, truth, unseen=held.index.tolist()))
+        states = [source.seen[held.index] for source in encoded.features]
+        yield Problem(replace(run, labels=count), drawn, states, held.to_numpy())
 
 
 def problems(run: Run, data_dir: str, cache: str | None) -> list[Problem]:

@@ -16,7 +16,7 @@ from acat_ascm.core.training import seeded
 from acat_ascm.data.rows import stratified_folds
 from acat_ascm.fewshot.config import FAST, PRIORS
 from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, stacking_weights
-from acat_ascm.fewshot.pool import class_offsets, estimate_priors, expected_priors, gaussians
+from acat_ascm.fewshot.pool import class_offsets, confidence_factors, estimate_priors, expected_priors, gaussians
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.mask import MaskBranch, separation
 
@@ -185,3 +185,19 @@ def test_log_odds_keep_a_skewed_pool_skewed_with_no_label():
     source = SourceFeatures(branch, states[:0], truth[:0], states, {}, np.ones(3, bool))
     as_cosines, branch.log_odds = accuracy([source], truth), 1
     assert accuracy([source], truth) > max(0.9, as_cosines + 0.05)
+
+
+def test_descriptions_that_are_true_of_no_text_dont_skew_the_shares():
+    "The classes are even. Both descriptions are refused, and the first more firmly, whatever the text."
+    rng, branch = np.random.default_rng(0), Branch([Block("log-odds", 2)], 2)
+    truth, branch.class_vectors.data, branch.log_odds = np.arange(600) % 2, torch.eye(2), 1
+    states = [-8, -5] + 2 * np.eye(2)[truth] + rng.normal(size=(600, 2))
+    assert np.mean(states.argmax(1) == truth) < 0.65
+    assert accuracy([SourceFeatures(branch, states[:0], truth[:0], states, {}, np.ones(2, bool))], truth) > 0.88
+
+
+def test_calibration_does_not_take_a_common_class_for_confidence():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, 6000, p=[0.8, 0.1, 0.1])
+    logits = np.eye(3)[labels] + rng.normal(size=(6000, 3))  # which are their own log likelihoods, but for a constant
+    assert confidence_factors(2 * logits, 0 * logits, labels, expected=1)[0] == pytest.approx(0.5, rel=0.07)

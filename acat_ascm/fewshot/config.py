@@ -120,6 +120,7 @@ class Priors:
     rated_noise: float = 5.0  # the same for ratings, whose middle classes are counted badly
     share_pull: float = 1.4  # in logits: the most that a common class is favoured, since new texts may differ
     # clusters
+    pool_cost: float = 4.0  # the unlabelled texts that tell as much as one label
     guide_sharpness: float = 3.0  # the fused logits' weight against the clusters'
     joint_temperature: float = 3.0  # the guide and the clusters say much the same, so their sum overstates it
     # ratings

@@ -15,7 +15,7 @@ from warnings import catch_warnings
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 from ..data.rows import stratified_folds
@@ -29,6 +29,7 @@ from acat_ascm.fewshot.pool import (
     confidence_factors,
     estimate_priors,
     expected_priors,
+    pool_trust,
     principal_axes,
     sampled,
 )
@@ -168,8 +169,8 @@ class SourceLogits:
         self.scales = feature_scales(centred, branch.blocks)
         self.features, scores = (centred * self.scales)[: len(seen)], branch.centred_scores(centred)
         self.score_scales = source.named * (prior.log_odds_scale if branch.log_odds else 1 / (scores.std() + 1e-12))
-        self.own_zero = bool(branch.log_odds) * n_classes / (n + n_classes)
-        self.shift = self.own_zero * self.score_scales * branch.centred_scores(self.centre[None])[0]
+        self.unlearnt = bool(branch.log_odds) * n_classes / (n + n_classes)
+        self.shift = (1 - pooled) * self.unlearnt * self.score_scales * branch.centred_scores(self.centre[None])[0]
         self.from_names = scores[: len(seen)] * self.score_scales + self.shift
         used = n if settings.regress else 0
         self.fit = label_scores(self.features[:used], source.labels[:used], n_classes, prior, source.worth[:used])
@@ -178,14 +179,15 @@ class SourceLogits:
         self.axes = principal_axes(self.features[n:], 4 * count // 3) if count else np.zeros((branch.width, 0))
         self.points = self.features @ self.axes  # all that the clusters could use of this source
 
+    @torch.no_grad()
     def votes(self) -> np.ndarray | float:
         "`[classes]`: the shares of the pool by its log-odds alone, times how far those can be trusted."
         branch, pool = self.source.branch, self.source.pool
-        return (
-            self.own_zero * branch.log_odds * softmax(branch.centred_scores(pool), 1).mean(0)
-            if branch.log_odds and len(pool)
-            else 0
-        )
+        if not (branch.log_odds and len(pool)):
+            return 0
+        log_odds = branch.first_scores(torch.from_numpy(pool).to(branch.centre)).cpu().double().numpy()
+        entailed = expit(log_odds).max(1).mean()  # the chance that any description is true of a text
+        return self.unlearnt * branch.log_odds * entailed * softmax(log_odds, 1).mean(0)
 
     def readout(self, names: float, labels: float, weights: np.ndarray, offsets: np.ndarray) -> Readout:
         "The two opinions with these weights, plus this linear function of the points."
@@ -309,9 +311,11 @@ def combine(
     )
     joint = np.concatenate(kept, 1)
     weights, offsets = cluster(joint[n:], guide[n:], settings.components, priors)
+    trust = weights.any() * pool_trust(len(first.pool), n, n_classes, prior)
+    weights, offsets = trust * weights, trust * offsets
     clusters = joint @ weights + offsets
 
-    temperature = prior.guide_sharpness * (prior.joint_temperature if weights.any() else 1)
+    temperature = prior.guide_sharpness * (1 + trust * (prior.joint_temperature - 1))
     alpha, beta = confidence_factors(guide[rows], clusters[rows], labels[rows], temperature, prior)
     logits = alpha * guide + beta * clusters
     emphasis = np.log((np.bincount(labels, first.worth, n_classes) + 1e-9) / (counts + 1e-9))

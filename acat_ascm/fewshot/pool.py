@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['STEPS', 'SMALL_POOL', 'LEAST_POOL', 'LEAST_BATCH', 'NOTABLE_SHIFT', 'sampled', 'expected_priors', 'estimate_priors',
-           'matching_offsets', 'class_offsets', 'gaussians', 'component_count', 'principal_axes', 'cluster',
-           'negative_log_likelihood', 'confidence_factors', 'pool_likeness', 'shift']
+           'matching_offsets', 'pool_trust', 'class_offsets', 'gaussians', 'component_count', 'principal_axes',
+           'cluster', 'negative_log_likelihood', 'confidence_factors', 'pool_likeness', 'shift']
 
 # %% ../../nbs/fewshot/pool.ipynb #31f93349
 from collections.abc import Sequence
@@ -70,20 +70,26 @@ def matching_offsets(logits: np.ndarray, priors: np.ndarray, steps: int = 20) ->
 SMALL_POOL = 5  # texts for each class: too few to show where its centre is
 
 
+def pool_trust(n_texts: int, n_labelled: int, n_classes: int, prior: Priors = PRIORS) -> float:
+    "From 0 to 1: the pool's part of what is known."
+    return n_texts / (n_texts + prior.pool_cost * (n_labelled + SMALL_POOL * n_classes))
+
+
 def class_offsets(logits: np.ndarray, priors: np.ndarray, prior: Priors = PRIORS) -> np.ndarray:
     "`[classes]`: what the model adds to every text's logits, given the pool's."
     favour = np.maximum(np.log(priors / priors.max()), -prior.share_pull)
     if not len(logits):
         return favour
-    trust = len(logits) / (len(logits) + SMALL_POOL * len(priors))
+    trust = pool_trust(len(logits), 0, len(priors), prior)
     return trust * (matching_offsets(logits, priors) - np.log(priors)) + favour
 
 # %% ../../nbs/fewshot/pool.ipynb #7d14f2ac
-def gaussians(points: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gaussians(points: np.ndarray, memberships: np.ndarray, shrinkage: float = 0) -> tuple[np.ndarray, np.ndarray]:
     "The M-step: weights and offsets of the classes' log densities, which are linear when they share a covariance."
     sizes = memberships.sum(0) + 1e-6
     means = memberships.T @ points / sizes[:, None]  # [classes, components]
     covariance = (points.T @ points - (means.T * sizes) @ means) / len(points)
+    means *= (sizes / (sizes + shrinkage))[:, None]
     floor = 1e-3 * points.var()  # for a pool of a few texts, many times repeated
     weights = np.linalg.solve(covariance + floor * np.eye(len(covariance)), means.T)
     return weights, -0.5 * (means.T * weights).sum(0)
@@ -111,7 +117,8 @@ def cluster(
         return np.zeros((features.shape[1], len(priors))), np.zeros(len(priors))
     points, logits = (features - features.mean(0)) @ axes, guides
     for _ in range(STEPS):
-        weights, offsets = gaussians(points, softmax(logits + matching_offsets(logits, priors, steps=5), 1))
+        memberships = softmax(logits + matching_offsets(logits, priors, steps=5), 1)
+        weights, offsets = gaussians(points, memberships, shrinkage=SMALL_POOL)
         logits = guides + points @ weights + offsets
     return axes @ weights, offsets - features.mean(0) @ axes @ weights
 
@@ -125,6 +132,7 @@ def confidence_factors(
     guides: np.ndarray, clusters: np.ndarray, labels: np.ndarray, expected: float, prior: Priors = PRIORS
 ) -> tuple[float, float]:
     "The most probable factors for the two kinds of logits, given the `expected` temperature."
+    log_shares = np.log(np.bincount(labels, minlength=guides.shape[1]) + 1)
 
     def factors(uv: np.ndarray) -> tuple[float, float]:
         return np.exp(uv[0] - uv[1]) / expected, np.exp(uv[0] + uv[1]) / expected
@@ -132,7 +140,7 @@ def confidence_factors(
     def cost(uv: np.ndarray) -> float:
         first, second = factors(uv)
         return (
-            negative_log_likelihood(first * guides + second * clusters, labels)
+            negative_log_likelihood(first * guides + second * clusters + log_shares, labels)
             + 0.5 * ((uv / prior.temperature_spread) ** 2).sum()
         )
 
