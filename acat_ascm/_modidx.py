@@ -2082,7 +2082,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'acat_ascm.fewshot.pool.pool_trust': ('fewshot/pool.html#pool_trust', 'acat_ascm/fewshot/pool.py'),
                                         'acat_ascm.fewshot.pool.principal_axes': ( 'fewshot/pool.html#principal_axes',
                                                                                    'acat_ascm/fewshot/pool.py'),
-                                        'acat_ascm.fewshot.pool.sampled': ('fewshot/pool.html#sampled', 'acat_ascm/fewshot/pool.py'),
+                                        'acat_ascm.fewshot.pool.randomness': ('fewshot/pool.html#randomness', 'acat_ascm/fewshot/pool.py'),
                                         'acat_ascm.fewshot.pool.shift': ('fewshot/pool.html#shift', 'acat_ascm/fewshot/pool.py')},
             'acat_ascm.fewshot.student': { 'acat_ascm.fewshot.student.Agreement': ( 'fewshot/student.html#agreement',
                                                                                     'acat_ascm/fewshot/student.py'),

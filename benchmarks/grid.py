@@ -22,6 +22,10 @@ ON_JOBS = [job(task, "auto", labels) for task in JOBS for labels in COUNTS]
 NO_POOL = [replace(run, pool=False, settings={"folds": 0}) for run in ON_JOBS]
 PEERS_ON_JOBS = [job(task, peer, labels) for task in JOBS for peer in JOB_PEERS[1:] for labels in COUNTS]
 PEERS_ON_JOBS += [job(task, JOB_PEERS[0], 0) for task in JOBS]
+SETFIT_ON_JOBS = [
+    replace(job(task, "SetFit", 30), seeds=ONCE)
+    for task in ("ade", "twitter_complaints", "tw_irony", "amazon_counterfactual")
+]
 STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
 FINDING = {task: replace(job(task, "finding", 0), seeds=(1, 2, 3)) for task in WANTED}
 COUNTING = {task: replace(job(task, "counting", 30), seeds=ONCE) for task in JOBS}
@@ -80,6 +84,7 @@ GRID = {
     "jobs": ON_JOBS,
     "jobs-no-pool": [*NO_POOL, CUT],
     "jobs-peers": PEERS_ON_JOBS,
+    "jobs-setfit": SETFIT_ON_JOBS,
     "stability": STABILITY,
     "finding": list(FINDING.values()),
     "counting": list(COUNTING.values()),

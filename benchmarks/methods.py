@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
@@ -93,8 +94,12 @@ def frozen_encoder(run: Run, split: Split, seed: int, cache: str | None) -> dict
 
 
 def setfit(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
-    examples = [*split.labelled["text"], *(f"This text is about {name}." for name in split.classes)]
-    predict = SETFIT.fit(examples, [*split.labelled["label"], *split.classes], seed)
+    examples = [
+        *split.labelled["text"],
+        *(words or f"This text is about {name}." for name, words in split.classes.items()),
+    ]
+    with torch.autocast("cpu", enabled=run.precision == "bf16", cache_enabled=False):  # since the weights change
+        predict = SETFIT.fit(examples, [*split.labelled["label"], *split.classes], seed)
     said = np.array(sorted(split.classes))[predict(list(split.test["text"])).argmax(1)]
     return {"defaults": {"test": scores(split.test["label"], said)}}
 

@@ -15,7 +15,7 @@ from acat_ascm.export.runtime import Classifier
 from acat_ascm.fewshot.config import FAST, PRIORS
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse, label_scores
 from acat_ascm.lessons.course import toy_texts
-from acat_ascm.sources import Block, Branch, Embedder
+from acat_ascm.sources import Block, Branch, Embedder, Mask
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(150)
@@ -139,3 +139,12 @@ def test_the_card_keeps_text_as_text(new):
     labels = [label.replace("food", "<img src=x> food") for label in LABELS[:30]]
     card = new().fit(TEXTS[:30], labels)._repr_mimebundle_()["text/html"]
     assert "&lt;img src=x&gt; food" in card and "<img" not in card and "on 30 held-out labels" in card
+
+
+def test_a_fit_that_trains_its_mask_still_reports_weak_labels_and_drift(tiny, capsys):
+    classifier = ASCMClassifier(
+        sources=[Mask(tiny), Embedder(tiny)], effort="fast", settings={"steps": 2, "few_steps": 2}
+    )
+    classifier.fit(TEXTS[:60], LABELS[:60], TEXTS[60:], weak=LABELS[60:])
+    classifier.predict([f"Order {n} of 2019" for n in range(40)])
+    assert classifier.report_["weak_accuracy"] > 0.7 and "unlike the pool" in capsys.readouterr().err
