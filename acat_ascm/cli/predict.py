@@ -48,7 +48,7 @@ from acat_ascm.data.writers import (
     check_output,
     column_type,
     free_name,
-    scan_file,
+    survey,
     with_columns,
     write_chunks,
     write_extended,
@@ -163,7 +163,7 @@ def predict(
     suffix, in_place = out.suffix.lower() if out else ".csv", out is not None and is_input(out, file)
     _check_out(out, in_place, rank, overwrite)
     ranked = None if rank is None else model_class(folder, rank, "--rank")
-    fields, found = model_fields(folder), scan_file(file, suffix)
+    fields, found = model_fields(folder), survey(file, suffix)
     columns = model_columns(found.start, fields, text_column, remembered=trained_columns(folder)[0])
     if in_place:
         check_extendable(file, found)

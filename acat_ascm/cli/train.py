@@ -60,9 +60,8 @@ def read_classes(file: InputFile) -> dict[str, str | None]:
         )
     if twice := [name for name in (label, description) if name and columns.count(name) > 1]:
         raise InputError(f"{file.path} has more than one column named {twice[0]!r}.")
-    texts = (
-        [cell_text(cell).strip() or None for cell in table[description or others[0]]] if others else [None] * len(table)
-    )
+    cells = table[description or others[0]] if others else [None] * len(table)
+    texts = [cell_text(cell).strip() or None for cell in cells]
     classes: dict[str, str | None] = {}
     for name, text in zip(merge_spellings(table[label]), texts):
         if name is None and text:

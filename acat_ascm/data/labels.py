@@ -225,13 +225,12 @@ def _split_strings(strings: Iterable[str], lists: Sequence[list[Any] | None], na
         if delimiter in DELIMITERS and unjoined and _combinations(labels, named, delimiter, loosely=True):
             joined = {label: _split(label, delimiter) for label in labels if normalised_label(label) not in named}
             unjoined = False
+        elif delimiter in DELIMITERS or unjoined:
+            joined = _combinations(labels, named, delimiter, loosely=False)
+            if joined and delimiter in ("/", "+"):
+                joined = _combinations(labels, named, delimiter, loosely=True)
         else:
-            joined = (
-                _combinations(labels, named, delimiter, loosely=False) if delimiter in DELIMITERS or unjoined else {}
-            )
-            joined = (
-                _combinations(labels, named, delimiter, loosely=True) if joined and delimiter in ("/", "+") else joined
-            )
+            continue
         if several := sorted(label for label, parts in joined.items() if parts[1:] and label not in alone):
             notice = f"Labels such as {several[0]!r} are read as several. If it is one, name it in classes (--class)."
             log(notice) if delimiter in DELIMITERS else warnings.warn(notice, stacklevel=3)

@@ -121,9 +121,8 @@ def _table_chunks(lines: Lines, path: Path, how: str, advice: str = "") -> Chunk
         for number, cells in chain(start, lines):
             if number <= above or not (_has_values(cells) or len(cells) == len(names) == 1):
                 continue
-            ruled = (
-                number == above + 1 and names[1:] and all(HEADER_RULE.fullmatch(str(cell).strip()) for cell in cells)
-            )
+            is_first = number == above + 1
+            ruled = is_first and names[1:] and all(HEADER_RULE.fullmatch(str(cell).strip()) for cell in cells)
             if ruled or (header.place and cells == ["```"]):  # which ends a table that was copied with its fence
                 continue
             if header.is_repeated_by(cells):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SUFFIXES', 'TYPES', 'EXCEL_ROWS', 'EXCEL_CHARACTERS', 'Rows', 'NewCells', 'BOMS', 'REASONS', 'check_output',
-           'column_type', 'FileStats', 'with_columns', 'scan_file', 'write_text', 'escape_formula', 'csv_line',
+           'column_type', 'FileStats', 'with_columns', 'survey', 'write_text', 'escape_formula', 'csv_line',
            'free_name', 'write_chunks', 'bom_and_encoding', 'check_extendable', 'write_extended', 'make_sheet',
            'is_sheet', 'sheet_answers']
 
@@ -65,7 +65,7 @@ def with_columns(chunk: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return chunk if list(chunk) == names else chunk.reindex(columns=names)
 
 # %% ../../nbs/data/writers.ipynb #c8c560d4
-def scan_file(source: InputFile, suffix: str) -> FileStats:
+def survey(source: InputFile, suffix: str) -> FileStats:
     "Read all of `source`, and refuse it if a file with `suffix` could not hold it."
     rows, longest, start = 0, 0, pd.DataFrame()
     kinds: dict[tuple[str, int], set[type]] = {}
