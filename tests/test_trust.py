@@ -13,6 +13,7 @@ from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.cli import main
 from acat_ascm.core.messages import InputError
 from acat_ascm.lessons.course import TOPICS, toy_texts
+from acat_ascm.sources import Embedder
 
 TEXTS, LABELS = toy_texts(150)
 NEW = toy_texts(20, seed=5)[0]
@@ -165,3 +166,13 @@ def test_the_page_says_what_it_is_of_and_how_much_it_shows(run, tiny):
         wrong
     )
     assert page.count("no rows") == 2 and "95% interval" in page and "The largest confusions" in page
+    assert not re.search(r"no rows\s*<td>\s*0", page) and "given wrongly to" in page
+
+
+def test_the_page_scores_every_one_of_many_classes(tiny, tmp_path):
+    texts, labels = toy_texts(72)[0], [f"class {letter}" for letter in "abcdefghijklmnopqrstuvwx"] * 3
+    classifier = ASCMClassifier(sources=[Embedder(tiny)], verbose=False).fit(texts[:48], labels[:48])
+    classifier.evaluate(texts[48:], labels[48:], report=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert all(f"<tr><th>{label}<td>1<td>" in page.partition("<h2>Confusion")[0] for label in labels)
+    assert page.index("The largest confusions") < page.index("20 commonest of 24") and tiny not in page

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from acat_ascm import ASCMClassifier, load
+from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.api.estimate import promise
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
@@ -77,6 +78,21 @@ def test_a_weight_of_zero_leaves_a_row_out_and_a_heavy_class_gains(new):
     np.testing.assert_allclose(copies.predict_proba(TEXTS), plain, atol=1e-4)
     heavy = new().fit(TEXTS[:30], LABELS[:30], sample_weight=[10, 1, 1] * 10).predict_proba(TEXTS)
     assert (heavy[:, 0] > plain[:, 0]).all()
+
+
+@pytest.mark.parametrize("other", [None, "none"])
+def test_labels_with_weights_are_read_once(other, new, no_model):
+    texts, labels = [*TEXTS[:30], TEXTS[0], *TEXTS[30:32]], [*LABELS[:30], "sport", "NA", "Food"]
+    with pytest.warns(UserWarning) as caught:
+        resolve_arguments(new(other=other), texts, labels, None, 0, sample_weight=[1, 2, 3] * 11)
+    causes = ("read as no label", "are two classes", "copies have different labels")
+    assert [sum(cause in str(warning.message) for warning in caught) for cause in causes] == [1, 1, 1]
+
+
+def test_weak_labels_that_give_the_classes_warn_once(new, no_model):
+    with pytest.warns(UserWarning, match="read as no label") as caught:
+        resolve_arguments(new(), None, None, TEXTS[:10], 0, weak=[*LABELS[:9], "NA"])
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize(
