@@ -34,7 +34,9 @@ def test_train_evaluate_predict(run, tiny):
     assert predicted[["text", "label"]].equals(pd.read_csv("test.csv"))
     assert scores["accuracy"] == (predicted["label"] == predicted["prediction"]).mean() > 0.8
     assert scores["confusion"] == pd.crosstab(predicted["label"], predicted["prediction"]).to_numpy().tolist()
-    assert f"accuracy  {scores['accuracy']:.4f}" in run("evaluate model test.csv").out
+    assert f"accuracy  {scores['accuracy']:.4f}  (95% interval 0." in run("evaluate model test.csv").out
+    predicted.query("label != 'food'")[["text", "label"]].to_csv("no_food.csv", index=False)
+    assert ["food", "-", "-", "-", "0"] in map(str.split, run("evaluate model no_food.csv").out.splitlines())
 
 
 def test_acat(run, tiny):

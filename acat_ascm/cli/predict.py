@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow
+from scipy.stats import binomtest
 
 from ..api.estimate import promise
 from ..api.evaluation import Answers, check_report, scored_rows
@@ -226,8 +227,14 @@ def _show_scores(result: dict[str, Any]) -> None:
     shown = [printable(name) for name in result["classes"]]  # before the tables are laid out, so that they line up
     show(f"rows      {result['rows']}")
     figures = {name: result.get(name) for name in ("accuracy", "macro_f1", "micro_f1")} | result.get("other", {})
-    show("".join(f"{name:10}{value:.4f}\n" for name, value in figures.items() if value is not None))
-    show(pd.DataFrame(result["per_class"].values(), shown).round(3).to_string())
+    low, high = binomtest(round(result["accuracy"] * result["rows"]), result["rows"]).proportion_ci(0.95, "exact")
+    notes = {"accuracy": f"  (95% interval {low:.3f} to {high:.3f})"}
+    show(
+        "".join(f"{name:10}{value:.4f}{notes.get(name, '')}\n" for name, value in figures.items() if value is not None)
+    )
+    by_class = pd.DataFrame(result["per_class"].values(), shown).round(3)
+    by_class.loc[by_class["support"] == 0, ["precision", "recall", "f1"]] = None  # no row could have shown them
+    show(by_class.to_string(na_rep="-"))
     if "micro_f1" not in result:
         confusion = pd.DataFrame(result["confusion"], shown, shown).rename_axis(index="true", columns="predicted")
         show("\n" + confusion.to_string())
