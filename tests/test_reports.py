@@ -17,8 +17,8 @@ from acat_ascm.experiments.papers.ascm import describe_ascm, run_ascm
 from acat_ascm.experiments.papers.claims import Claim, claims_table, run_pairs
 from acat_ascm.experiments.papers.protocol import Request
 from acat_ascm.experiments.papers.reproduce import grid, survey
-from acat_ascm.experiments.papers.results import Results, differences, score_table, word_table
-from acat_ascm.experiments.papers.scales import REPORTS, SCALES, Cell, cells, published
+from acat_ascm.experiments.papers.results import Results, differences, score_table, show_table, word_table
+from acat_ascm.experiments.papers.scales import REPORTS, SCALES, Cell, cells, entries, published
 from acat_ascm.experiments.papers.superglue import describe_superglue, run_superglue
 from acat_ascm.experiments.papers.teachers import compare_rankers
 from acat_ascm.experiments.runner.records import read_records, recorded, row_scores
@@ -142,13 +142,41 @@ def test_a_stored_table_shows_the_committed_records(page):
     names, tables = {"scale": "cpu", "records": NBS / "results/cpu/records", "follow": "release", "out": None}, 0
     for cell in code[1:]:
         *body, last = ast.parse(source := "".join(cell["source"])).body
-        if "show_table(" in source:
+        if "show_figure(" not in source and any(
+            "text/markdown" in output.get("data", {}) for output in cell["outputs"]
+        ):
             exec(ast.unparse(body), names)
             assert eval(ast.unparse(last), names).data == "".join(cell["outputs"][-1]["data"]["text/markdown"])
-            tables += 1
+            tables += "show_table(" in source or "show_claims(" in source
         elif "show_figure(" not in source:
             exec(source, names)
     assert tables == sum(report.startswith(page) and "figure" not in report for report in REPORTS)
+
+
+def test_a_page_folds_away_what_has_not_run_and_the_file_keeps_it_with_the_whole_note(tmp_path):
+    invent(tmp_path, SCALES["paper"].runs(Cell("ascm+sl", task="mnli", labels=50))[0], {"accuracy": 0.7})
+    results, out = Results("paper", tmp_path), tmp_path / "out"
+    page = show_table(results, "ascm_table_6", table := score_table(results, "ascm_table_6"), out).data
+    shown, folded = page.split("<details>")
+    assert "70.0 (1)" in shown and "78.4" in shown and "not run" not in page and "Scale paper" not in page
+    assert "every row (10 labels); *ASCM+iPET* (50 labels); every row (100 labels); the column *Yelp*;" in shown
+    assert all(value in folded for value in table["published"].drop(("50", "ASCM+SL", "MNLI")))
+    assert "`acat-ascm reproduce ascm-table-6 --scale paper`" in folded
+    written = (out / "ascm_table_6.md").read_text(encoding="utf-8")
+    assert written.count("not run") == 23 and differences(results, "ascm_table_6") in written
+    assert "the whole table" in show_table(results, "ascm_table_9", score_table(results, "ascm_table_9"), None).data
+
+
+def test_what_the_reports_prose_says_of_the_committed_records_is_true():
+    "These pages also draw other people's records, so they can't check it themselves."
+    results = Results("cpu", NBS / "results/cpu/records")
+    on_mnli = [entry for entry in entries("ascm") if (entry[0].task, entry[0].labels) == ("mnli", 10)]
+    scores = [score for entry in on_mnli if entry[1] != "words" for score in results.scores(*entry)]
+    assert scores and all(abs(score - 100 / 3) < 5 for score in scores)
+    single = results.records(REPORTS["acat_table_1"]["", "aCat, single agent", "CB"][0])
+    assert single and all(record["results"]["keep_rates"]["keep_rate"] == [1] * 5 for record in single)
+    centring = claims_table(results, [Claim("", "ascm_table_3", "ASCM, centred", "ASCM")])
+    assert centring["verdict"].tolist() == ["inconclusive"]
 
 
 def test_the_smoke_grid_fills_every_report(tmp_path):
