@@ -1578,6 +1578,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'acat_ascm/experiments/papers/results.py'),
                                                       'acat_ascm.experiments.papers.results._page_table': ( 'experiments/papers/results.html#_page_table',
                                                                                                             'acat_ascm/experiments/papers/results.py'),
+                                                      'acat_ascm.experiments.papers.results._quoted': ( 'experiments/papers/results.html#_quoted',
+                                                                                                        'acat_ascm/experiments/papers/results.py'),
                                                       'acat_ascm.experiments.papers.results._record_notes': ( 'experiments/papers/results.html#_record_notes',
                                                                                                               'acat_ascm/experiments/papers/results.py'),
                                                       'acat_ascm.experiments.papers.results._scale_notes': ( 'experiments/papers/results.html#_scale_notes',

@@ -159,7 +159,7 @@ def test_a_page_folds_away_what_has_not_run_and_the_file_keeps_it_with_the_whole
     page = show_table(results, "ascm_table_6", table := score_table(results, "ascm_table_6"), out).data
     shown, folded = page.split("<details>")
     assert "70.0 (1)" in shown and "78.4" in shown and "not run" not in page and "Scale paper" not in page
-    assert "every row (10 labels); *ASCM+iPET* (50 labels); every row (100 labels); the column *Yelp*;" in shown
+    assert 'every row (10 labels, 100 labels); "ASCM+iPET" (50 labels); the columns "Yelp", ' in shown
     assert all(value in folded for value in table["published"].drop(("50", "ASCM+SL", "MNLI")))
     assert "`acat-ascm reproduce ascm-table-6 --scale paper`" in folded
     written = (out / "ascm_table_6.md").read_text(encoding="utf-8")

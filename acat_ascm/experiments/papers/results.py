@@ -10,7 +10,7 @@ __all__ = ['ByKey', 'NOT_RUN', 'PLACE', 'COLOURS', 'run_fields', 'Results', 'bes
 # %% ../../../nbs/experiments/papers/results.ipynb #7d41e861
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
@@ -280,16 +280,24 @@ def _line_name(group: str, row: str) -> str:
     return f"{_group_name(group)}: {row}" if group else row
 
 
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
 def _not_run_sentence(ran: pd.Series) -> str:
     "Name the rows and the columns in which no place has run."
-    parts = []
+    if not ran.any():
+        return "**Not run:** the whole table."
+    groups_by_rows = defaultdict(list)  # groups that lack the same rows are named together
     for group, places in ran.groupby(level="group", sort=False):
         rows = places.groupby(level="row", sort=False).any()
-        names = ", ".join(f"*{row}*" for row in rows.index[~rows]) if rows.any() or not group else "every row"
-        parts += [f"{names} ({_group_name(group)})" if group else names] if names else []
+        if not rows.all():
+            groups_by_rows[_quoted(rows.index[~rows]) if rows.any() else "every row"].append(_group_name(group))
+    parts = [f"{rows} ({', '.join(groups)})" if any(groups) else rows for rows, groups in groups_by_rows.items()]
     columns = ran.groupby(level="column", sort=False).any()
-    parts += [f"the column *{column}*" for column in columns.index[~columns]]
-    return f"**Not run:** {'; '.join(parts) if ran.any() else 'the whole table'}."
+    if missing := list(columns.index[~columns]):
+        parts.append(f"the column{'s' * (len(missing) > 1)} {_quoted(missing)}")
+    return f"**Not run:** {'; '.join(parts)}."
 
 # %% ../../../nbs/experiments/papers/results.ipynb #c7370501
 def folded(summary: str, markdown: str) -> str:
@@ -330,10 +338,10 @@ def _footer(results: Results, report: str) -> str:
     if not cells(report):
         return f"{command} It needs no run."
     cost = report_cost(results, report)
-    taken = f"{cost['hours']:.1f} hours" if cost["hours"] >= 1 else f"{60 * cost['hours']:.1f} minutes"
+    taken = f"{cost['hours']:.1f} hours" if cost["hours"] >= 0.1 else f"{3600 * cost['hours']:.0f} seconds"
     return (
-        f"{command} Runs: {cost['runs']}, which took {taken}. "
-        f"At the paper's size: {cost['paper runs']}, and an estimated {cost['paper hours']} A100-hours."
+        f"{command} Our runs: {cost['runs']}, in {taken}. "
+        f"Runs at the paper's size: {cost['paper runs']}, in an estimated {cost['paper hours']} hours on an A100."
     )
 
 
