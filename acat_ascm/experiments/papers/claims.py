@@ -163,14 +163,14 @@ def show_claims(results: Results, claims: list[Claim], out: str | Path | None) -
     table = claims_table(results, claims)
     if out:
         write_report(results, "claims", table, out)
-    verdicts = markdown_table(table[["claim", "verdict", "mean gain", "90% interval", "pairs"]])
+    verdicts = markdown_table(table[["claim", "verdict", "mean gain", "90% interval"]])
     details = "\n".join(
-        f"- {line['claim']}: **{line['verdict']}**, from {report_link(line['report'])}. "
+        f"- {line['claim']}: **{line['verdict']}**, from {report_link(line['report'])}. Pairs: {line['pairs']}. "
         + (f"Gains: {gains}." if (gains := line["gain by task (pairs)"]) else "No pair has run.")
         + (f" Left out: {line['left out']}." if line["left out"] else "")
         for line in table.to_dict("records")
     )
-    label = "Each claim's table, and its gain on each task, with the number of pairs in brackets"
+    label = "Each claim's table, its pairs, and its gain on each task, with that task's pairs in brackets"
     return Markdown(f"{verdicts}\n\n{folded(label, details)}")
 
 # %% ../../../nbs/experiments/papers/claims.ipynb #3b9137c3
