@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.api.counting import count_interval
-from acat_ascm.api.suggestions import DOUBT, shortfall_chance
+from acat_ascm.api.suggestions import ALPHA, recall_p_value
 from acat_ascm.fewshot.fusion import fuse
 from acat_ascm.fewshot.pool import shift
 from benchmarks.jobs import zero_shot_logits
@@ -36,7 +36,7 @@ def hunt(truth: np.ndarray, rank: Callable[[np.ndarray], np.ndarray], to_the_sto
     while len(read) < len(truth) and (truth[read].sum() < RECALL * truth.sum() or (to_the_stop and stop is None)):
         order = np.argsort(-rank(read), kind="stable")
         finds = truth[read := np.r_[read, order[~np.isin(order, read)][:ROUND]]]
-        if stop is None and shortfall_chance(finds.tolist(), finds.sum(), len(truth) - len(read), RECALL) < DOUBT:
+        if stop is None and recall_p_value(finds.tolist(), finds.sum(), len(truth) - len(read), RECALL) < ALPHA:
             stop = {"read at the stop": len(read) / len(truth), "recall at the stop": finds.sum() / truth.sum()}
     needed = np.argmax(truth[read].cumsum() >= RECALL * truth.sum()) + 1
     found = {"read": needed / len(truth)} | (stop if stop and to_the_stop else {})

@@ -21,7 +21,7 @@ from acat_ascm.fewshot.config import FAST
 from acat_ascm.fewshot.fit import read_classes
 from acat_ascm.sources import window_means
 from acat_ascm.sources.embedder import EmbedderBranch
-from acat_ascm.sources.entailment import FIRM_NO, Entailer, Entailment, EntailmentBranch
+from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, Entailment, EntailmentBranch
 from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES
 from benchmarks.methods import fitted, scores
 from benchmarks.peers import PENALTIES
@@ -99,7 +99,7 @@ def zero_shot(run: Run, split: Split, seed: int, cache: str | None) -> dict[str,
         with caching(branch.backbones, cache), verbosity(False):
             read_classes([branch], plan.task)
             features = branch.states(branch.prompts(texts(split.test).to_dict("records")))
-        features[features == FIRM_NO] = -np.inf
+        features[features == UNLISTED_LOG_ODDS] = -np.inf
         said = classes[features[:, : len(classes)].argmax(1)]
         return _scored(split, {"one label": said, "multi_label": said})
     yes, no = np.moveaxis(zero_shot_logits(run, split, list(split.test["text"]), cache), 2, 0)

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 from acat_ascm.api.estimate import held_out_estimate
 from acat_ascm.api.evaluation import Answers
-from acat_ascm.api.suggestions import likeness, most_useful
+from acat_ascm.api.suggestions import cosine_kernel, greedy_variance_reduction
 from acat_ascm.fewshot.fit import HeldOut
 from acat_ascm.fewshot.fusion import SourceFeatures, cross_validate, fuse
 from benchmarks.methods import Encoded, encode_once
@@ -72,10 +72,10 @@ def _choose(way: str, bench: Bench, rows: np.ndarray, answers: Answers, kept: Se
         return free[table.groupby("best").cumcount().sort_values(kind="stable").index[:ROUND_SIZE]]
     rarity = chances @ (1 / np.bincount(bench.truth[rows]))
     weights = {"suggest": None, "covering doubt": 1 - chances.max(1), "rare classes": rarity}[way]
-    alike = likeness(
+    alike = cosine_kernel(
         np.hstack([source.seen[both] for source in kept]), [b for source in kept for b in source.branch.blocks]
     )
-    return both[most_useful(alike, np.isin(both, rows), ROUND_SIZE, weights)]
+    return both[greedy_variance_reduction(alike, np.isin(both, rows), ROUND_SIZE, weights)]
 
 
 def _labelling(way: str, bench: Bench, rows: np.ndarray, first: Any, rng: np.random.Generator) -> tuple[Any, Answers]:

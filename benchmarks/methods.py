@@ -15,7 +15,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from acat_ascm import ASCMClassifier
 from acat_ascm.api.arguments import resolve_arguments
-from acat_ascm.api.estimate import promise
+from acat_ascm.api.estimate import review_threshold
 from acat_ascm.ascm.method import FitSetup
 from acat_ascm.core.backbone import Backbone, Vocabulary, caching
 from acat_ascm.core.device import choose_compute
@@ -233,7 +233,7 @@ def promises(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, 
     "For each accuracy that `--review` is asked for, how many test rows go unmarked, and how many of those are right."
     chances = (model := fitted(run, split, cache)).predict_proba(texts(split.test))
     right = model.classes_[chances.argmax(1)] == split.test["label"].to_numpy()
-    passes = {asked: chances.max(1) >= promise(model.report_["review"], asked) for asked in (0.8, 0.9, 0.95)}
+    passes = {asked: chances.max(1) >= review_threshold(model.report_["review"], asked) for asked in (0.8, 0.9, 0.95)}
     return {
         str(asked): {"rows": len(right), "unmarked": int(unmarked.sum()), "right": int(right[unmarked].sum())}
         for asked, unmarked in passes.items()

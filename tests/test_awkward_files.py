@@ -22,7 +22,7 @@ from acat_ascm.core.messages import InputError, verbosity
 from acat_ascm.data import readers
 from acat_ascm.data.labels import file_label_lists
 from acat_ascm.data.readers import InputFile, read_table
-from acat_ascm.data.writers import survey, write_chunks
+from acat_ascm.data.writers import scan_file, write_chunks
 
 
 @pytest.fixture(autouse=True)
@@ -279,12 +279,12 @@ def test_a_workbook_on_a_full_disk_fails_with_one_error(monkeypatch):
 
 def test_a_text_that_outgrows_its_cell_when_escaped_is_refused(put):
     with pytest.raises(InputError, match="past Excel's limits"):
-        survey(put("a.jsonl", [{"text": "a\r" * 5000}]), ".xlsx")
+        scan_file(put("a.jsonl", [{"text": "a\r" * 5000}]), ".xlsx")
 
 
 def test_two_columns_of_one_name_are_both_written(put):
     source = put("a.csv", "text,Comment,Comment\nsoup,a,b\n")
-    write_chunks(file := io.BytesIO(), ".jsonl", survey(source, ".jsonl").fields, [read_table(source)])
+    write_chunks(file := io.BytesIO(), ".jsonl", scan_file(source, ".jsonl").fields, [read_table(source)])
     assert json.loads(file.getvalue()) == {"text": "soup", "Comment": "a", "Comment_2": "b"}
 
 

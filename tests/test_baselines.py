@@ -8,7 +8,7 @@ from transformers import AutoModelForMaskedLM
 
 from acat_ascm.ascm.stair import Teacher, random_teacher
 from acat_ascm.baselines import consistency, pet
-from acat_ascm.baselines.consistency import Mixer, annealed, paraphrases
+from acat_ascm.baselines.consistency import Mixer, annealed_loss, paraphrases
 from acat_ascm.baselines.pet import (
     Pet,
     Verbalized,
@@ -130,10 +130,10 @@ def test_udas_step_is_the_same_in_pieces(backbone, monkeypatch):
 
     def counted(losses, progress, n_classes):
         kept.append(int(((-losses).exp() <= 1 / n_classes).sum()))
-        return annealed(losses, progress, n_classes)
+        return annealed_loss(losses, progress, n_classes)
 
     monkeypatch.setattr(consistency, "train", without_dropout)
-    monkeypatch.setattr(consistency, "annealed", counted)
+    monkeypatch.setattr(consistency, "annealed_loss", counted)
     examples = Examples(list(TOPICS), ROWS[:12], [0, 1, 2] * 4, ROWS[12:13])
     for micro_batch in (None, 1, 5):
         with seeded(0) as rng:

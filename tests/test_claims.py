@@ -184,7 +184,7 @@ def test_a_run_stores_each_models_pool_predictions_and_no_text(tmp_path, monkeyp
 def test_only_an_even_pool_is_ranked_by_information():
     spread, lumped = 9 * np.eye(2)[[0, 0, 1, 1]], 9 * np.eye(2)[[0, 0, 0, 1]]
     for balanced, prefers_spread in ((True, True), (False, False)):
-        rank = stair.usual_ranker(balanced)
+        rank = stair.default_ranker(balanced)
         assert (rank(spread, lumped) > rank(lumped, lumped)) == prefers_spread
 
 

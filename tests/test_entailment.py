@@ -19,7 +19,7 @@ from acat_ascm.core.messages import InputError
 from acat_ascm.fewshot.triage import Triage, fit_triage, margins
 from acat_ascm.lessons.course import make_tiny_entailer, toy_texts
 from acat_ascm.sources import Embedder, Entailment, NGrams
-from acat_ascm.sources.entailment import FIRM_NO, Entailer, EntailmentBranch
+from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, EntailmentBranch
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(180)
@@ -77,7 +77,9 @@ def test_only_the_shortlist_is_asked_about(entailer, tiny, pairs_read):
     rows = [{"text": text} for text in TEXTS[:10]]
     features, nearness = branch.states(branch.prompts(rows)), branch.scout.states(branch.scout.prompts(rows))
     assert sum(pairs_read) == 20
-    assert (features[:, :3] == FIRM_NO).argmax(1).tolist() == branch.scout.centred_scores(nearness).argmin(1).tolist()
+    assert (features[:, :3] == UNLISTED_LOG_ODDS).argmax(1).tolist() == branch.scout.centred_scores(nearness).argmin(
+        1
+    ).tolist()
 
 
 def test_a_sure_text_is_not_asked_about_and_gets_the_same_answer(entailer, tiny, pairs_read):

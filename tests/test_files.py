@@ -18,7 +18,7 @@ from acat_ascm.core.messages import InputError
 from acat_ascm.data.columns import label_column, text_columns
 from acat_ascm.data.labels import file_labels
 from acat_ascm.data.readers import CHUNK, InputFile, read_chunks, read_table
-from acat_ascm.data.writers import SUFFIXES, survey, write_chunks
+from acat_ascm.data.writers import SUFFIXES, scan_file, write_chunks
 
 CLEAN = [("late, again", "delivery"), ("two\nlines", "None"), ("NA", "delivery"), ("007", None)]
 
@@ -173,7 +173,7 @@ def test_a_sheet_that_understates_its_size_loses_no_row(tmp_path):
 
 def converted(path, suffix):
     with (out := path.with_name(f"out{suffix}")).open("wb") as file:
-        write_chunks(file, suffix, survey(InputFile(path), suffix).fields, read_chunks(InputFile(path)))
+        write_chunks(file, suffix, scan_file(InputFile(path), suffix).fields, read_chunks(InputFile(path)))
     return out
 
 
@@ -208,7 +208,7 @@ def test_parquet_output_keeps_its_inputs_types(tmp_path):
 def test_a_text_too_long_for_excel_is_refused_not_cut(tmp_path):
     (path := tmp_path / "in.txt").write_text("a" * 40_000)
     with pytest.raises(InputError, match="past Excel's limits"):
-        survey(InputFile(path), ".xlsx")
+        scan_file(InputFile(path), ".xlsx")
 
 
 def test_a_sheet_is_named_in_any_case_and_a_wrong_name_reads_no_other(tmp_path):

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.counting import count_interval
-from acat_ascm.api.suggestions import shortfall_chance
+from acat_ascm.api.suggestions import recall_p_value
 from acat_ascm.core.messages import InputError
 from acat_ascm.lessons.course import toy_texts
 from acat_ascm.sources import Embedder, Source
@@ -56,8 +56,8 @@ def test_a_hunt_finds_them_soon_and_stops(criterion):
 
 def test_the_p_value_is_the_chance_of_so_few_finds():
     # Nine are found, so two more make the recall under 0.9. Ten rows without a find are drawn from an urn of forty.
-    assert shortfall_chance([True] * 9 + [False] * 10, 9, 30, 0.9) == pytest.approx(comb(38, 10) / comb(40, 10))
-    assert shortfall_chance([], 9, 30, 0.9) == 1 and shortfall_chance([True], 90, 10, 0.9) == 0
+    assert recall_p_value([True] * 9 + [False] * 10, 9, 30, 0.9) == pytest.approx(comb(38, 10) / comb(40, 10))
+    assert recall_p_value([], 9, 30, 0.9) == 1 and recall_p_value([True], 90, 10, 0.9) == 0
 
 
 def test_a_useless_model_leaves_wilsons_interval():

@@ -18,7 +18,7 @@ from acat_ascm.fewshot.config import FAST, PRIORS
 from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, stacking_weights
 from acat_ascm.fewshot.pool import class_offsets, confidence_factors, estimate_priors, expected_priors, gaussians
 from acat_ascm.sources import Block, Branch
-from acat_ascm.sources.mask import MaskBranch, separation
+from acat_ascm.sources.mask import MaskBranch, ridge_loo_score
 
 
 @pytest.mark.parametrize("n", [9, 60])  # fewer rows than features, and more
@@ -27,7 +27,7 @@ def test_a_patterns_separation_equals_refitting(n):
     states, targets = np.random.default_rng(0).normal(size=(n, 20)) + np.eye(20)[labels], np.eye(3)[labels] - 1 / 3
     scaled = (states - states.mean(0)) / np.sqrt(states.var(0).sum())
     held_out = cross_val_predict(Ridge(1.5, fit_intercept=False), scaled, targets, cv=n)
-    assert separation(states, labels, 3) == pytest.approx(-np.mean((held_out - targets) ** 2), rel=1e-4)
+    assert ridge_loo_score(states, labels, 3) == pytest.approx(-np.mean((held_out - targets) ** 2), rel=1e-4)
 
 
 def test_the_gaussians_give_the_posterior_of_scipy():

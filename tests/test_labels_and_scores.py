@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_predict
 
 from acat_ascm import ACatClassifier, ASCMClassifier, load
 from acat_ascm.api.arguments import resolve_arguments
-from acat_ascm.api.estimate import promise, review_curve
+from acat_ascm.api.estimate import review_curve, review_threshold
 from acat_ascm.core.messages import InputError
 from acat_ascm.fewshot.config import FusionSettings
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
@@ -122,7 +122,7 @@ def test_a_promise_is_seldom_broken(labels, least_made):
     for _ in range(100):
         labelled = rng.normal(3.1, 1.3, labels)
         curve = review_curve(expit(2 * labelled), rng.random(labels) < expit(labelled), *[expit(2 * pool)] * 2)
-        threshold = getattr(promised := promise(curve, 0.95), "confidence", promised)
+        threshold = getattr(promised := review_threshold(curve, 0.95), "confidence", promised)
         if (passes := expit(2 * pool) >= threshold).any():
             made, broken = made + 1, broken + (expit(pool[passes]).mean() < 0.95)
     assert broken <= 10 and made >= 100 * least_made * 0.5

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.arguments import resolve_arguments
-from acat_ascm.api.estimate import promise
+from acat_ascm.api.estimate import review_threshold
 from acat_ascm.core.messages import InputError
 from acat_ascm.export.runtime import Classifier
 from acat_ascm.fewshot.config import FAST, PRIORS
@@ -146,7 +146,7 @@ def test_a_batch_that_is_unlike_the_pool_is_noticed_and_an_export_reviews_alike(
     classifier.report_["review"]["confidence"] = [0.8] * 50  # as if the toy texts were harder
     classifier.export(tmp_path / "out", "onnx")
     mixed, exported = [f"{a} {b}" for a, b in zip(TEXTS[:59], TEXTS[61:])], Classifier(tmp_path / "out")
-    expected = classifier.predict_proba(mixed).max(1) < promise(classifier.report_["review"], 0.9)
+    expected = classifier.predict_proba(mixed).max(1) < review_threshold(classifier.report_["review"], 0.9)
     assert (exported.needs_review(mixed, 0.9) == expected).all() and 0 < expected.sum() < 59
     assert exported.needs_review(mixed, 0.999).all()
 

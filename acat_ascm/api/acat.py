@@ -28,7 +28,7 @@ from ..core.messages import InputError, listed, log, override, verbosity
 from ..core.patterns import Pattern, parse_pattern, with_fields
 from ..core.pretrained import DEFAULT_MODEL
 from ..core.training import seeded
-from ..data.labels import renumbered
+from ..data.labels import decode_labels
 from ..data.rows import Examples, Label, as_rows, hold_out, label_names
 from ..sources.languages import OPINION_PATTERNS, QUESTION_PATTERN, TOPIC_PATTERNS
 from ..sources.mask import derive_queries
@@ -50,7 +50,7 @@ def _verbalizer(verbalizer: Any, y: Any) -> tuple[dict[Any, Any], dict[Any, Any]
         raise InputError(
             f"The verbalizer must be a dict from each label to its word, not a {type(verbalizer).__name__}."
         )
-    if not label_names(y) and (in_order := renumbered(y, list(verbalizer))):
+    if not label_names(y) and (in_order := decode_labels(y, list(verbalizer))):
         return {number: verbalizer[name] for number, name in enumerate(in_order)}, dict(enumerate(in_order))
     return dict(verbalizer), dict(enumerate(label_names(y)))
 

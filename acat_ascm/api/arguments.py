@@ -31,11 +31,11 @@ from acat_ascm.data.labels import (
     LabelSets,
     as_label_sets,
     check_single,
-    indicators,
+    decode_labels,
     is_number,
     match_labels,
+    multi_hot,
     normalised_label,
-    renumbered,
     without_placeholders,
 )
 from acat_ascm.data.rows import (
@@ -45,13 +45,13 @@ from acat_ascm.data.rows import (
     as_examples,
     as_labels,
     as_rows,
-    each_once,
+    deduplicate,
+    deduplicate_examples,
     is_blank,
     label_names,
     label_values,
     majority_labels,
     text_key,
-    without_copies,
 )
 from ..fewshot.config import EFFORTS, TUNED_EMBEDDER, TUNED_IF_IT_PAYS, Config
 from ..sources import Branch, Source
@@ -174,7 +174,7 @@ def read_examples(
     weights = None
     if sample_weight is not None:
         rows, labels, weights = apply_weights(rows, labels, sample_weight)
-    return LabelledData(without_copies(as_examples(rows, labels, pool, named)), fields, weights=weights)
+    return LabelledData(deduplicate_examples(as_examples(rows, labels, pool, named)), fields, weights=weights)
 
 # %% ../../nbs/api/arguments.ipynb #0744933a
 def read_with_other(
@@ -217,8 +217,8 @@ def read_label_sets(X: Any, y: Any, unlabeled: Any, patterns: Sequence[str], nam
     pairs = [(row, label) for row, labels in zip(rows, sets) for label in labels or ()]
     checked = as_examples([row for row, _ in pairs], [label for _, label in pairs], pool, columns or named)
     labelled = [number for number, labels in enumerate(sets) if labels is not None and not is_blank(rows[number])]
-    rows, kept, pool = each_once([rows[n] for n in labelled], [sets[n] for n in labelled], checked.pool)
-    targets = indicators(kept, classes := columns or checked.classes)
+    rows, kept, pool = deduplicate([rows[n] for n in labelled], [sets[n] for n in labelled], checked.pool)
+    targets = multi_hot(kept, classes := columns or checked.classes)
     numbers, labels = (part.tolist() for part in targets.nonzero())
     examples = Examples(classes, [rows[number] for number in numbers], labels, pool)
     return LabelledData(examples, fields, label_sets=LabelSets(rows, targets))
@@ -307,7 +307,7 @@ def _named_labels(estimator: Any, y: Any) -> tuple[dict[Label, str | None], dict
     named, other = named_classes(estimator.classes), estimator.other
     given = [*dict.fromkeys([*named, *as_labels([other] * (other is not None))])] if named else []
     if not (estimator.multilabel or label_names(y)) and (
-        in_order := renumbered(y, [n for n in given if n is not None])
+        in_order := decode_labels(y, [n for n in given if n is not None])
     ):
         numbered: dict[Label, str | None] = {number: named.get(name) for number, name in enumerate(in_order)}
         return numbered, dict(enumerate(in_order)), None if other is None else in_order.index(other)

@@ -17,7 +17,7 @@ from scipy.stats import ks_2samp
 from .evaluation import Predictor
 from ..core.messages import InputError, log
 from ..core.patterns import Row
-from ..data.labels import indicators
+from ..data.labels import multi_hot
 from ..data.rows import is_blank, text_key
 
 # %% ../../nbs/api/counting.ipynb #6b700485
@@ -92,7 +92,7 @@ def count_classes(
     kept, index = [n for n, row in enumerate(rows) if not is_blank(row)], pd.Index(model.space.classes, name="class")
     answers, truth = (
         model.answer([rows[n] for n in kept]),
-        indicators([labels[n] or [] for n in kept], range(len(index))),
+        multi_hot([labels[n] or [] for n in kept], range(len(index))),
     )
     labelled, certain = np.array([labels[n] is not None for n in kept], bool), np.array(known, bool)[kept]
     scores, audit = answers.probabilities[~certain], np.flatnonzero(labelled[~certain])

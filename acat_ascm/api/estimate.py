@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MIN_OTHERS', 'MIN_SHARE', 'MIN_POOL', 'PRIOR_MEAN', 'PRIOR_STD', 'N_THRESHOLDS', 'ALPHA', 'estimate',
-           'held_out_estimate', 'calibrate', 'review_curve', 'promise', 'thresholds']
+           'held_out_estimate', 'calibrate', 'review_curve', 'review_threshold', 'thresholds']
 
 # %% ../../nbs/api/estimate.ipynb #d36b6e24
 from collections.abc import Mapping, Sequence
@@ -135,7 +135,7 @@ def review_curve(
 ALPHA = 0.05
 
 
-def promise(curve: Mapping[str, Sequence[float]] | None, accuracy: float) -> float:
+def review_threshold(curve: Mapping[str, Sequence[float]] | None, accuracy: float) -> float:
     "Say and return the confidence below which rows must be checked, for the rest to have the given `accuracy`."
     wanted, every = f"{100 * accuracy:g}%", "every row is marked for review"
     if curve is None:
@@ -161,5 +161,5 @@ def promise(curve: Mapping[str, Sequence[float]] | None, accuracy: float) -> flo
 def thresholds(curve: Mapping[str, Sequence[float]] | None) -> dict[str, float]:
     "The threshold of confidence for each whole percentage of accuracy, from 50% up, that can be promised."
     with verbosity(False):
-        found = {f"{percent / 100:g}": promise(curve, percent / 100) for percent in range(50, 100)}
+        found = {f"{percent / 100:g}": review_threshold(curve, percent / 100) for percent in range(50, 100)}
     return {accuracy: threshold for accuracy, threshold in found.items() if threshold < np.inf}

@@ -22,14 +22,14 @@ from ..core.messages import InputError, listed, log
 from ..core.patterns import Row
 from acat_ascm.data.labels import (
     as_label_sets,
-    indicators,
     label_text,
     match_labels,
+    multi_hot,
     names_of_classes,
     normalised_label,
     without_placeholders,
 )
-from ..data.rows import Label, copy_weights, is_blank, label_names, label_values
+from ..data.rows import Label, duplicate_weights, is_blank, label_names, label_values
 
 # %% ../../nbs/api/evaluation.ipynb #a50c42f4
 @dataclass(frozen=True)
@@ -146,9 +146,9 @@ class ScoredAnswers:
             labels = [
                 [label if label in self.classes else self.other for label in row_labels] for row_labels in self.labels
             ]
-            return indicators(labels, self.classes), self.answers.chosen
+            return multi_hot(labels, self.classes), self.answers.chosen
         unknown = self.unknown
-        return indicators(self.labels, self.classes + unknown), np.pad(self.answers.chosen, [(0, 0), (0, len(unknown))])
+        return multi_hot(self.labels, self.classes + unknown), np.pad(self.answers.chosen, [(0, 0), (0, len(unknown))])
 
     @property
     def right(self) -> np.ndarray:
@@ -203,7 +203,7 @@ def scores(scored: ScoredAnswers) -> dict[str, Any]:
 # %% ../../nbs/api/evaluation.ipynb #39e69284
 def compare(new: ScoredAnswers, old: ScoredAnswers, rows: Sequence[Row], numbers: Sequence[int]) -> dict[str, Any]:
     "The paired difference in accuracy, with its interval. `numbers` are the places that the `rows` had in the input."
-    weights, now, before = copy_weights(rows), new.right, old.right
+    weights, now, before = duplicate_weights(rows), new.right, old.right
     b, c, n = weights @ (now & ~before), weights @ (before & ~now), weights.sum()
     p, q = (b + 1) / (n + 2), (c + 1) / (n + 2)
     low, high = np.clip(p - q + np.array([-1.96, 1.96]) * np.sqrt((p + q - (p - q) ** 2) / (n + 2)), -1, 1).tolist()

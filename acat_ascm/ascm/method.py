@@ -26,11 +26,11 @@ from acat_ascm.ascm.stair import (
     Ranker,
     agreement,
     choose_teacher,
+    default_ranker,
     round_sizes,
     stair_learning,
-    usual_ranker,
 )
-from .synonyms import Words, initialise, synonym_embeddings
+from .synonyms import Words, initialise_head, synonym_embeddings
 from ..core.backbone import Backbone, Vocabulary
 from ..core.classifier import Network, PlainClassifier
 from ..core.messages import log
@@ -86,7 +86,7 @@ def initial_head(setup: FitSetup, scm: bool = True, min_batches: int = 1) -> Hea
     embeddings, classes = synonym_embeddings(setup.vocabulary, setup.synonyms, synonyms.subwords)
     steps = synonyms.synonym_epochs * max(min_batches, len(classes) // synonyms.synonym_batch_size)
     schedule = Schedule(steps, synonyms.synonym_batch_size, synonyms.synonym_rate)
-    initialise(head, embeddings, classes, schedule, compute, setup.rng)
+    initialise_head(head, embeddings, classes, schedule, compute, setup.rng)
     return head
 
 
@@ -164,6 +164,6 @@ def train_learners(setup: FitSetup, untrained: Iterable[PatternLearner], steps: 
     if not examples.pool or steps.finish is None:
         return ASCMResult(learners[0].on_device(), learners, [], np.zeros((0, setup.n_classes)))
     sizes = round_sizes(len(examples.rows), stair.growth, stair.rounds)
-    rank = steps.rank or usual_ranker(stair.balanced)
+    rank = steps.rank or default_ranker(stair.balanced)
     logits, lessons = stair_learning(learners, sizes, setup.rng, stair.balanced, rank, steps.choose)
     return ASCMResult(steps.finish(setup, learners, logits), learners, lessons, ensemble_logits(logits, setup.follow))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Ranker', 'Chooser', 'round_sizes', 'agreement', 'Teacher', 'choose_teacher', 'draw', 'Learner', 'random_teacher',
            'Lesson', 'stair_learning', 'agreement_with_others', 'information', 'accuracy_before', 'nearest',
-           'smoothness', 'clustered', 'second_opinion', 'usual_ranker']
+           'smoothness', 'kmeans_labels', 'second_opinion', 'default_ranker']
 
 # %% ../../nbs/ascm/stair.ipynb #0fbeb492
 import math
@@ -151,7 +151,7 @@ def smoothness(logits: np.ndarray, neighbours: np.ndarray) -> float:
     return float(np.mean(answers[neighbours] == answers[:, None]) - class_priors @ class_priors)
 
 # %% ../../nbs/ascm/stair.ipynb #97fad4c9
-def clustered(states: np.ndarray, labelled: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+def kmeans_labels(states: np.ndarray, labelled: np.ndarray, labels: Sequence[int]) -> np.ndarray:
     "`[pool]`: a class for each of the pool's `states`, from the `labelled` rows' states and no pattern."
     classes, centre = np.unique(labels), states.mean(0)
     starts = np.stack([normalize(labelled - centre)[np.equal(labels, label)].mean(0) for label in classes])
@@ -167,6 +167,6 @@ def _by_information(logits: np.ndarray, ensemble: np.ndarray) -> float:
     return information(logits)
 
 
-def usual_ranker(balanced: bool) -> Ranker:
+def default_ranker(balanced: bool) -> Ranker:
     "Mutual information if the pool's classes are taken to be `balanced`, and otherwise agreement."
     return _by_information if balanced else agreement

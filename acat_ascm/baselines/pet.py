@@ -20,7 +20,7 @@ from torch.nn.functional import kl_div, linear
 
 from ..ascm.model import ascm_loss
 from ..ascm.stair import round_sizes
-from .supervised import Budget, plain_classifier
+from .supervised import BaselineSettings, plain_classifier
 from ..core.backbone import Backbone
 from ..core.batching import shuffled
 from ..core.classifier import Classifier
@@ -52,7 +52,7 @@ class Verbalized(Classifier):
 
 # %% ../../nbs/baselines/pet.ipynb #3d2c6049
 @dataclass(frozen=True)
-class Pet(Budget):
+class Pet(BaselineSettings):
     "The settings of PET, and of iPET."
 
     repeats: int = 3  # models for each pair

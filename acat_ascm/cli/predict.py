@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow
 from scipy.stats import binomtest
 
-from ..api.estimate import promise
+from ..api.estimate import review_threshold
 from ..api.evaluation import Answers, check_report, scored_rows
 from ..api.export import check_export
 from ..api.folder import read_manifest
@@ -48,8 +48,8 @@ from acat_ascm.data.writers import (
     check_extendable,
     check_output,
     column_type,
-    free_name,
-    survey,
+    scan_file,
+    unique_name,
     with_columns,
     write_chunks,
     write_extended,
@@ -164,7 +164,7 @@ def predict(
     suffix, in_place = out.suffix.lower() if out else ".csv", out is not None and is_input(out, file)
     _check_out(out, in_place, rank, overwrite)
     ranked = None if rank is None else model_class(folder, rank, "--rank")
-    fields, found = model_fields(folder), survey(file, suffix)
+    fields, found = model_fields(folder), scan_file(file, suffix)
     columns = model_columns(found.start, fields, text_column, remembered=trained_columns(folder)[0])
     if in_place:
         check_extendable(file, found)
@@ -176,8 +176,10 @@ def predict(
     if numbered := classifier.report_.get("label_names"):
         pairs = (f"{number} is {name}" for number, name in zip(classifier.classes_, numbered) if name)
         log(f"The model's classes are numbers: {listed(pairs)}.")
-    new = NewColumns(classifier, top, promise(classifier.report_.get("review"), review) if review else None, ranked)
-    added = [pyarrow.field(free_name(name, names), column_type({kind})) for name, kind in new.types.items()]
+    new = NewColumns(
+        classifier, top, review_threshold(classifier.report_.get("review"), review) if review else None, ranked
+    )
+    added = [pyarrow.field(unique_name(name, names), column_type({kind})) for name, kind in new.types.items()]
     chunks: Iterable[pd.DataFrame] = (with_columns(chunk, names) for chunk in read_chunks(file))
     chunks = progress(chunks, "Predicting", -(-found.rows // CHUNK)) if found.rows > CHUNK else chunks
     with destination(out) as output:

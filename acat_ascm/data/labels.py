@@ -7,7 +7,7 @@ __all__ = ['NOT_XML', 'PLACEHOLDER', 'QUOTED', 'ITEM', 'WRITTEN_LIST', 'BOOLEANS
            'needs_apostrophe', 'without_apostrophe', 'to_excel', 'from_excel', 'Formula', 'cell_text', 'label_text',
            'normalised_label', 'is_number', 'merge_spellings', 'without_placeholders', 'listed_labels', 'split_cells',
            'check_single', 'file_labels', 'file_label_lists', 'flat_labels', 'joined_columns', 'as_label_sets',
-           'indicators', 'LabelSets', 'match_labels', 'names_of_classes', 'renumbered']
+           'multi_hot', 'LabelSets', 'match_labels', 'names_of_classes', 'decode_labels']
 
 # %% ../../nbs/data/labels.ipynb #bc6d3330
 import json
@@ -354,7 +354,7 @@ def as_label_sets(labels: Any, named: Sequence[Label] = ()) -> tuple[list[list[L
     return sets, classes
 
 # %% ../../nbs/data/labels.ipynb #4201d434
-def indicators(sets: Sequence[Sequence[Any]], classes: Sequence[Any]) -> np.ndarray:
+def multi_hot(sets: Sequence[Sequence[Any]], classes: Sequence[Any]) -> np.ndarray:
     "Label sets as a multi-hot matrix, `[rows, classes]`."
     rows = [[label in row_labels for label in classes] for row_labels in sets]
     return np.array(rows, bool).reshape(len(sets), len(classes))
@@ -413,7 +413,7 @@ def names_of_classes(
     return names if set(map(normalised_label, wanted.values())) <= set(map(normalised_label, names)) else None
 
 # %% ../../nbs/data/labels.ipynb #37d90f61
-def renumbered(labels: Any, named: Sequence[Label]) -> list[Label]:
+def decode_labels(labels: Any, named: Sequence[Label]) -> list[Label]:
     "The class that each number among `labels` stands for, if they are the `named` classes, numbered from 0."
     if len(named) < 2 or len({isinstance(name, str) for name in named}) > 1:
         return []

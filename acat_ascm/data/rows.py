@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_CHARACTERS', 'MAX_CLASSES', 'MAX_NUMBERED', 'Label', 'Answer', 'is_missing', 'as_items', 'ChosenRows', 'as_rows',
            'label_names', 'label_values', 'as_labels', 'Examples', 'is_blank', 'as_examples', 'text_key',
-           'copy_numbers', 'copy_weights', 'distinct', 'majority_labels', 'each_once', 'without_copies', 'merge_files',
-           'without_labelled', 'newest_labels', 'Split', 'few_shot_split', 'hold_out', 'stratified_folds']
+           'duplicate_ids', 'duplicate_weights', 'distinct', 'majority_labels', 'deduplicate', 'deduplicate_examples',
+           'merge_files', 'without_labelled', 'newest_labels', 'Split', 'few_shot_split', 'hold_out',
+           'stratified_folds']
 
 # %% ../../nbs/data/rows.ipynb #9278c9ed
 import hashlib
@@ -169,15 +170,15 @@ def text_key(row: Row) -> tuple[str, ...]:
     return tuple(" ".join(text.casefold().split()) for text in row.values())
 
 
-def copy_numbers(rows: Sequence[Row]) -> np.ndarray:
+def duplicate_ids(rows: Sequence[Row]) -> np.ndarray:
     "For each row, the number of the first row that has the same text."
     first: dict[tuple[str, ...], int] = {}
     return np.array([first.setdefault(text_key(row), number) for number, row in enumerate(rows)], int)
 
 
-def copy_weights(rows: Sequence[Row]) -> np.ndarray:
+def duplicate_weights(rows: Sequence[Row]) -> np.ndarray:
     "A weight for each row, with which all the copies of a text count as one."
-    copies = copy_numbers(rows)
+    copies = duplicate_ids(rows)
     return 1 / np.bincount(copies)[copies]
 
 # %% ../../nbs/data/rows.ipynb #1deca635
@@ -226,7 +227,7 @@ def majority_labels(rows: Sequence[Row], labels: Sequence[Any]) -> list[Any]:
     return found
 
 # %% ../../nbs/data/rows.ipynb #1b843da2
-def each_once(
+def deduplicate(
     rows: Sequence[Row], labels: Sequence[Any], pool: Sequence[Row]
 ) -> tuple[list[Row], list[Any], list[Row]]:
     "The labelled rows, their labels and the pool, without copies."
@@ -240,9 +241,9 @@ def each_once(
     return [rows[number] for number in kept], [voted[number] for number in kept], [pool[number] for number in free]
 
 
-def without_copies(examples: Examples) -> Examples:
+def deduplicate_examples(examples: Examples) -> Examples:
     "`examples` with each text once, under its majority label."
-    return Examples(examples.classes, *each_once(examples.rows, examples.labels, examples.pool))
+    return Examples(examples.classes, *deduplicate(examples.rows, examples.labels, examples.pool))
 
 # %% ../../nbs/data/rows.ipynb #64808328
 Answer = TypeVar("Answer")  # a label, or a list of labels

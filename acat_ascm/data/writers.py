@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SUFFIXES', 'TYPES', 'EXCEL_ROWS', 'EXCEL_CHARACTERS', 'Rows', 'NewCells', 'BOMS', 'REASONS', 'check_output',
-           'column_type', 'FileStats', 'with_columns', 'survey', 'write_text', 'escape_formula', 'csv_line',
-           'free_name', 'write_chunks', 'bom_and_encoding', 'check_extendable', 'write_extended', 'make_sheet',
+           'column_type', 'FileStats', 'with_columns', 'scan_file', 'write_text', 'escape_formula', 'csv_line',
+           'unique_name', 'write_chunks', 'bom_and_encoding', 'check_extendable', 'write_extended', 'make_sheet',
            'is_sheet', 'sheet_answers']
 
 # %% ../../nbs/data/writers.ipynb #419e180e
@@ -65,7 +65,7 @@ def with_columns(chunk: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return chunk if list(chunk) == names else chunk.reindex(columns=names)
 
 # %% ../../nbs/data/writers.ipynb #c8c560d4
-def survey(source: InputFile, suffix: str) -> FileStats:
+def scan_file(source: InputFile, suffix: str) -> FileStats:
     "Read all of `source`, and refuse it if a file with `suffix` could not hold it."
     rows, longest, start = 0, 0, pd.DataFrame()
     kinds: dict[tuple[str, int], set[type]] = {}
@@ -150,7 +150,7 @@ def _excel(file: BinaryIO, chunks: Iterable[Rows], title: str) -> None:
         log(f"Cells with characters that a workbook can hold only as codes, such as _x000D_: {changed}.")
 
 # %% ../../nbs/data/writers.ipynb #bdb66637
-def free_name(name: str, taken: Sequence[str]) -> str:
+def unique_name(name: str, taken: Sequence[str]) -> str:
     "`name`, with a number if it is already `taken`."
     return next(free for free in chain([name], (f"{name}_{number}" for number in count(2))) if free not in taken)
 
@@ -159,7 +159,7 @@ def _unique_names(names: Sequence[str]) -> list[str]:
     found: list[str] = []
     for place, name in enumerate(names, 1):
         first = name and name not in found
-        found.append(name if first else free_name(name or f"column {place}", [*names, *found]))
+        found.append(name if first else unique_name(name or f"column {place}", [*names, *found]))
     return found
 
 # %% ../../nbs/data/writers.ipynb #ae3fd456

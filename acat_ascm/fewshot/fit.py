@@ -23,7 +23,7 @@ from ..core.backbone import Backbone, Vocabulary
 from ..core.classifier import Network
 from ..core.messages import InputError, listed, log
 from ..core.patterns import Row
-from ..data.rows import Examples, copy_numbers, text_key
+from ..data.rows import Examples, duplicate_ids, text_key
 from .config import Config
 from .fusion import SourceFeatures, cross_validate, feature_scales, fuse
 from .model import Fused
@@ -157,7 +157,7 @@ def fit(
         held_out = HeldOut(rows, truth, logits, fusion.logits(features, pool)) if rows and settings.folds else None
     else:
         if rows and settings.folds:
-            logits = cross_validate(features, settings, ranks, needed, copy_numbers(rows))
+            logits = cross_validate(features, settings, ranks, needed, duplicate_ids(rows))
             held_out = HeldOut(rows, truth, logits[: len(rows)], logits[len(rows) :])
         if not settings.regress:  # the labels then don't count twice through the words that came from them
             features = [replace(source, named=np.ones_like(source.named)) for source in features]
@@ -226,7 +226,7 @@ def add_gate(result: FitResult, screening: GateFeatures, task: Task) -> FitResul
     inner, held_out, read, other = result.model, result.held_out, screening.branch, screening.other
     assert isinstance(inner, Fused)
     same = [branch.backbone is read.backbone and branch.arguments == read.arguments for branch in inner.branches]
-    silent = [] if any(same) else [read.anew()]  # its logits are all zero
+    silent = [] if any(same) else [read.with_arguments()]  # its logits are all zero
     threshold, (to_classes, to_outliers), inside = screening.threshold, screening.members, screening.inside
     if held_out:
         threshold = find_threshold(

@@ -36,7 +36,7 @@ NAME_AS_ROWS = 2.0  # a class's name counts as this many rows in its first vecto
 def trainable(source: SourceFeatures, layers: int | None) -> Branch:
     "A copy of a sentence encoder's branch whose top `layers` train, as a classifier by cosine."
     frozen, centre = source.branch, source.balanced_centre()
-    branch = frozen.anew(layers=layers)
+    branch = frozen.with_arguments(layers=layers)
     rows = normalize(torch.from_numpy(source.labelled - centre)).to(branch.centre)
     sums = torch.eye(len(source.named))[source.labels].to(rows).T @ rows
     branch.class_vectors.data = COSINE_SHARPNESS * normalize(sums + NAME_AS_ROWS * frozen.class_vectors.data)

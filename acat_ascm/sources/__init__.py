@@ -119,7 +119,7 @@ class Branch(nn.Module):
     def backbones(self) -> list[Frozen]:
         return [self.backbone]
 
-    def anew(self, **changes: Any) -> Self:
+    def with_arguments(self, **changes: Any) -> Self:
         "A branch on the same backbone that has learnt nothing, with these `changes` to its arguments."
         arguments: dict[str, Any] = self.arguments | changes | {"backbone": self.backbone}
         return type(self)(**arguments)

@@ -219,7 +219,7 @@ def matching_packed_branch(library: SentenceModel, prompt: str) -> EmbedderBranc
         backbone = Backbone(library.identity.name, library.compute, library.identity.revision, headless=True)
         usual = EmbedderBranch(backbone, "{text}", 1, 0, length, "longest", prompt=escaped)
         for pooling, spaced in product(("mean", "first"), (True, False)):
-            branch = usual.anew(pooling=pooling, spaced=spaced)
+            branch = usual.with_arguments(pooling=pooling, spaced=spaced)
             if branch.width == expected.shape[1] and np.allclose(branch.embed(texts), expected, atol=1e-4):
                 return branch
     return None

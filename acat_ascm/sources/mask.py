@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['ROWS_FOR_WORDS', 'SEARCH_ROWS', 'SEARCH_ROWS_PER_CLASS', 'MIN_BATCHES', 'MaskBranch', 'vocabulary_synonyms',
            'derived_words', 'derive_queries', 'connectives', 'default_patterns', 'join_patterns', 'relevance',
-           'separation', 'rank_patterns', 'MaskSettings', 'PromptChoice', 'choose_prompts', 'mask_branches', 'Mask']
+           'ridge_loo_score', 'rank_patterns', 'MaskSettings', 'PromptChoice', 'choose_prompts', 'mask_branches',
+           'Mask']
 
 # %% ../../nbs/sources/mask.ipynb #9b5f68dd
 import re
@@ -23,7 +24,7 @@ from torch import Tensor
 from ..ascm.head import Head
 from ..ascm.method import FitSetup, initial_head
 from ..ascm.settings import ASCMSettings, ModelSettings
-from ..ascm.synonyms import Words, assign, find_synonyms, synonym_embeddings
+from ..ascm.synonyms import Words, assign_neighbours, find_synonyms, synonym_embeddings
 from ..core.backbone import Backbone, Vocabulary
 from ..core.batching import Prompts, as_batch
 from ..core.classifier import Encoder
@@ -85,7 +86,7 @@ class MaskBranch(TokenBranch):
 def vocabulary_synonyms(vocabulary: Vocabulary, queries: Words, count: int) -> Words:
     "Up to `count` words for each class: the nearest to its `queries` in the decoder's vocabulary."
     nearness = [torch.stack([vocabulary.cosines(query) for query in words]).amax(0) for words in queries]
-    return assign(queries, [vocabulary.best_words(scores, count) for scores in nearness])
+    return assign_neighbours(queries, [vocabulary.best_words(scores, count) for scores in nearness])
 
 # %% ../../nbs/sources/mask.ipynb #b88b6a77
 def derived_words(vocabulary: Vocabulary, probabilities: Tensor, count: int = 3) -> Words:
@@ -153,7 +154,7 @@ def relevance(mask_states: np.ndarray, embeddings: np.ndarray, classes: np.ndarr
     return float((centred @ directions.T).std() / (centred.std() + 1e-12))
 
 # %% ../../nbs/sources/mask.ipynb #b5bab5a3
-def separation(states: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
+def ridge_loo_score(states: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
     "Minus the leave-one-out squared error of a ridge regression on the mask states."
     centred, targets = states - states.mean(0), np.eye(n_classes)[labels] - 1 / n_classes
     ridge = RidgeCV(alphas=[1.5], fit_intercept=False)  # for features with a mean squared length of one
@@ -185,7 +186,7 @@ def rank_patterns(
     else:
         chosen = _sample_by_hash(examples.rows, max(SEARCH_ROWS, SEARCH_ROWS_PER_CLASS * task.n_classes))
         sample, labels = [examples.rows[index] for index in chosen], np.array(examples.labels)[chosen]
-        scores = [separation(states, labels, task.n_classes) for states in read(sample)]
+        scores = [ridge_loo_score(states, labels, task.n_classes) for states in read(sample)]
     return np.argsort(np.negative(scores), kind="stable")
 
 # %% ../../nbs/sources/mask.ipynb #3ce8d998

@@ -20,7 +20,7 @@ from ...ascm.settings import AS_PRINTED, PUBLISHED, ASCMSettings, Follow
 from ...ascm.synonyms import Words, find_synonyms, synonym_embeddings
 from ...baselines.consistency import MixText, Paraphraser, Translator, Uda, fit_mixtext, fit_uda, paraphrases
 from ...baselines.pet import Pair, Pet, Verbalized, Vote, final_classifier, generations
-from ...baselines.supervised import Budget, fine_tune
+from ...baselines.supervised import BaselineSettings, fine_tune
 from ...core.backbone import Backbone, Vocabulary
 from ...core.classifier import Classifier
 from ...core.device import Compute, choose_compute
@@ -43,9 +43,14 @@ from ..runner.journal import Journal, once, until_finished, within_memory
 from ..runner.records import fingerprint, notebook_command, recorded, run_key
 
 # %% ../../../nbs/experiments/papers/ascm.ipynb #aa58b30a
-PRESETS: dict[str, ASCMSettings | Budget] = {
+PRESETS: dict[str, ASCMSettings | BaselineSettings] = {
     **dict.fromkeys((*VARIANTS, "synonyms", "teachers"), PUBLISHED),
-    **{"supervised": Budget(), "unsupervised": Budget(layers=0), "pet": Pet(rounds=0), "ipet": Pet()},
+    **{
+        "supervised": BaselineSettings(),
+        "unsupervised": BaselineSettings(layers=0),
+        "pet": Pet(rounds=0),
+        "ipet": Pet(),
+    },
     **{"uda": Uda(), "mixtext": MixText()},
 }
 WITHOUT_SYNONYMS = ("baseline", "no-si", "no-scm-no-si", *(name for name in PRESETS if PRESETS[name] != PUBLISHED))
@@ -78,7 +83,7 @@ def _check_request(request: Request) -> None:
         raise InputError(f"A run follows one of {listed(get_args(Follow))}, not {request.follow!r}.")
 
 
-def request_settings(request: Request) -> ASCMSettings | Budget:
+def request_settings(request: Request) -> ASCMSettings | BaselineSettings:
     "The method's published settings, with the request's changes."
     _check_request(request)
     preset = AS_PRINTED if followed(request) == "paper" else PRESETS[request.method]
@@ -141,7 +146,12 @@ def _pairs(request: Request) -> list[Pair]:
 
 
 def _comparison(
-    request: Request, backbone: Backbone, examples: Examples, settings: Budget, journal: Journal, work: Path | None
+    request: Request,
+    backbone: Backbone,
+    examples: Examples,
+    settings: BaselineSettings,
+    journal: Journal,
+    work: Path | None,
 ) -> list[Classifier]:
     "The trained models, whose mean score is the method's."
 

@@ -26,9 +26,9 @@ from ...ascm.distillation import distillation_steps
 from ...ascm.method import FRESH_STEPS
 from ...ascm.settings import ASCMSettings
 from ...ascm.stair import round_sizes
-from ...baselines.consistency import MixText, Uda, legs
+from ...baselines.consistency import MixText, Uda, translation_models
 from ...baselines.pet import Pet, quotas
-from ...baselines.supervised import Budget
+from ...baselines.supervised import BaselineSettings
 from ...core.messages import flat, log
 from ...core.pretrained import load_pretrained
 from ...data.tasks import TASKS
@@ -83,7 +83,9 @@ def _variant_passes(request: Request, settings: ASCMSettings, n_models: int, poo
         yield Passes(2 * distillation_steps(pool, settings), tuning.batch_size, trains=True)  # the labels go apart
 
 # %% ../../../nbs/experiments/papers/costs.ipynb #91b09b66
-def _comparison_passes(request: Request, settings: Budget, n_pairs: int, pool: int, test: int) -> Iterator[Passes]:
+def _comparison_passes(
+    request: Request, settings: BaselineSettings, n_pairs: int, pool: int, test: int
+) -> Iterator[Passes]:
     batch = min(settings.batch_size, request.n_labelled)
     yield _inference(test * (n_pairs if request.method == "unsupervised" else 1))
     if isinstance(settings, Pet):
@@ -125,7 +127,7 @@ def passes(run: Run) -> list[Passes]:
         return list(_acat_passes(described["task"], described["method"], Settings(**described["settings"])))
     settings, n_patterns = request_settings(request := Request(**run.parameters)), len(request.chosen_patterns)
     n_pairs = n_patterns * len(request.wording.verbalizers)
-    if isinstance(settings, Budget):
+    if isinstance(settings, BaselineSettings):
         return list(_comparison_passes(request, settings, n_pairs, *_samples(request)))
     n_models = {"synonyms": 0, "baseline": n_pairs}.get(request.method, n_patterns)
     return list(_variant_passes(request, settings, n_models, *_samples(request)))
@@ -239,7 +241,9 @@ def _needs(run: Run, data_dir: str | None) -> Iterator[tuple[str, Callable[[], o
     for source in filter(PUBLIC.__contains__, describe_ascm(request)["synonyms"]):
         yield f"the {source} vectors", partial(fetch_vectors, source, data_dir)
     if isinstance(settings, Uda | MixText) and settings.translator != "shuffle":
-        for name, _ in (leg for language in settings.LANGUAGES for leg in legs(settings.translator, language)):
+        for name, _ in (
+            leg for language in settings.LANGUAGES for leg in translation_models(settings.translator, language)
+        ):
             yield f"the translator {name}", partial(_translator, name)
 
 

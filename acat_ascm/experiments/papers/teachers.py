@@ -46,7 +46,7 @@ def stored_ranking(
         "development": np.transpose(development).tolist(),
         "before": list(before),
         "neighbours": pack(stair.nearest(states)),
-        "judged": pack(stair.clustered(states, labelled, examples.labels)),
+        "judged": pack(stair.kmeans_labels(states, labelled, examples.labels)),
     }
 
 # %% ../../../nbs/experiments/papers/teachers.ipynb #d69b161f

@@ -32,10 +32,10 @@ from acat_ascm.ascm.stair import (
     accuracy_before,
     agreement,
     choose_teacher,
+    default_ranker,
     draw,
     random_teacher,
     round_sizes,
-    usual_ranker,
 )
 from ...ascm.synonyms import synonym_embeddings
 from ...baselines.pet import Pair, Verbalized
@@ -294,7 +294,7 @@ def run_one_lesson(
     stair = setup.settings.stair
     for learner in learners:
         learner.learn([], [])
-    logits, rank = [learner.pool_logits() for learner in learners], ranker or usual_ranker(stair.balanced)
+    logits, rank = [learner.pool_logits() for learner in learners], ranker or default_ranker(stair.balanced)
     last, *teachers = np.argsort([rank(found, np.mean(logits, 0)) for found in logits], kind="stable").tolist()
     student, seed = learners[last], int(setup.rng.integers(2**32))
     [size] = round_sizes(len(setup.examples.rows), stair.growth, 1)
