@@ -42,7 +42,7 @@ def test_the_figures_for_names_alone():
 
 
 def test_every_link_leads_to_a_file():
-    links = re.findall(r"\]\(([^)#]+)\)", README)
+    links = re.findall(r"\]\(([^)#]+)\)", README) + re.findall(r'src="(.+?)"', README)
     assert links and [link for link in links if not (ROOT / link).is_file()] == []
 
 

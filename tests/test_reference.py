@@ -95,4 +95,5 @@ def test_one_edit_gives_the_site_its_address(tmp_path):
     (tmp_path / "settings.ini").write_text("[package]\nurl = https://example.org/ours\n")
     notebook = (ROOT / "nbs/install.ipynb").read_bytes()
     page = subprocess.check_output([sys.executable, tmp_path / "tools/quarto_filter.py"], input=notebook)
-    assert b"git clone https://example.org/ours " in page and b"<repository-url>" not in page
+    assert b"git clone https://example.org/ours " in page and b"[onnx] @ git+https://example.org/ours" in page
+    assert b"project's folder" not in page

@@ -35,9 +35,11 @@ def test_a_tutorial_runs_and_its_page_shows_a_real_run(path, tiny, tmp_path, mon
     for cell in cells:
         if cell.source.startswith("%%bash"):
             paste(cell.source.partition("\n")[2], tiny)
-        elif not cell.source.startswith("#| hide"):  # which only moves to an empty folder
+        elif not cell.source.startswith("#| hide"):
             exec(cell.source, names)
+        elif "assert " in cell.source:  # a claim about real models must run here, but need not be true
+            exec(re.sub(r"^assert ", "", cell.source, flags=re.MULTILINE), names)
         if "parameters" in cell.metadata.get("tags", ()):
-            names |= {"model": tiny, "other_model": tiny, "epochs": 1, "seeds": 1}
+            names |= {"model": tiny, "mask_model": tiny, "other_model": tiny, "epochs": 1, "seeds": 1}
     assert names.get("model") == tiny or tiny in capsys.readouterr().err
-    assert cells[-1].outputs
+    assert [cell for cell in cells if not cell.source.startswith("#| hide")][-1].outputs

@@ -14,7 +14,11 @@ from nbconvert import MarkdownExporter
 from nbconvert.preprocessors import ClearOutputPreprocessor
 
 ROOT = Path(__file__).resolve().parent.parent
-FIGURE = "nbs/accuracy.png"
+# Each picture of the README, the page that it is taken from, and words in the cell that draws it.
+FIGURES = {
+    "nbs/accuracy.png": ("nbs/benchmarks/jobs.ipynb", ""),
+    "nbs/stair.png": ("nbs/ascm/stair.ipynb", "test accuracy"),
+}
 
 
 def ship_notebooks(root: Path) -> None:
@@ -26,11 +30,14 @@ def ship_notebooks(root: Path) -> None:
         nbformat.write(notebook, folder / path.name)
 
 
-def draw_readme_figure(root: Path) -> None:
-    "The README's picture is the first that the jobs' page shows."
-    cells = nbformat.read(root / "nbs/benchmarks/jobs.ipynb", 4).cells
-    shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
-    (root / FIGURE).write_bytes(base64.b64decode(next(data["image/png"] for data in shown if "image/png" in data)))
+def copy_readme_figures(root: Path) -> None:
+    "The README's pictures are stored outputs, so they change with the records."
+    for file, (page, words) in FIGURES.items():
+        cells = (cell for cell in nbformat.read(root / page, 4).cells if words in cell.source)
+        shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
+        if not (pictures := [data["image/png"] for data in shown if "image/png" in data]):
+            sys.exit(f"{page} has no stored picture for {file}.")
+        (root / file).write_bytes(base64.b64decode(pictures[0]))
 
 
 def export(root: Path) -> None:
@@ -38,15 +45,16 @@ def export(root: Path) -> None:
         module.unlink()
     subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=root, check=True)
     ship_notebooks(root)
-    draw_readme_figure(root)
+    copy_readme_figures(root)
     # nbconvert rather than nbdev-readme, which needs Quarto. The README's links start one folder above the notebook's.
     readme, _ = MarkdownExporter().from_filename(str(root / "nbs/index.ipynb"))
-    (root / "README.md").write_text(with_address(readme).replace("](./", "](nbs/"), encoding="utf-8")
+    readme = with_address(readme).replace("](./", "](nbs/").replace('src="./', 'src="nbs/')
+    (root / "README.md").write_text(readme, encoding="utf-8")
 
 
 def exported(root: Path) -> dict[str, bytes]:
     files = [root / "README.md", *(root / "acat_ascm").rglob("*.py"), *root.glob("acat_ascm/notebooks/*.ipynb")]
-    return {file.relative_to(root).as_posix(): file.read_bytes() for file in [*files, root / FIGURE]}
+    return {file.relative_to(root).as_posix(): file.read_bytes() for file in [*files, *map(root.joinpath, FIGURES)]}
 
 
 def stale(root: Path) -> list[str]:

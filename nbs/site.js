@@ -1,0 +1,52 @@
+// What the site needs beyond Quarto's own scripts. site.scss has the styles.
+
+// A query's words are matched one by one, so that "save model" finds "Save a model".
+Fuse.config.useExtendedSearch = true;
+
+// A figure stays on one line with its spread or interval, and a sentence gets room to wrap in.
+function classifyCells(table) {
+  for (const cell of table.querySelectorAll("tbody td, tbody th")) {
+    const text = cell.textContent.trim();
+    if (text.length > 24 && text.includes(" ")) cell.classList.add("sentence");
+    else if (/\d/.test(text) && !/[a-z]{3}/i.test(text)) cell.classList.add("number");
+  }
+}
+
+// In a table that scrolls, the columns that name a row stay in place: the first, and as many more as leave room.
+function pinRowNames(table) {
+  const cells = [...table.querySelectorAll("th, td")];
+  cells.forEach((cell) => cell.classList.remove("row-name"));
+  if (table.scrollWidth <= table.clientWidth) return;
+  const origin = table.getBoundingClientRect().left - table.scrollLeft;
+  const boxes = new Map(cells.map((cell) => [cell, cell.getBoundingClientRect()]));
+  const right = (cell) => boxes.get(cell).right - origin;
+  const [first, ...others] = table.tBodies[0].rows[0].cells;
+  const names = [first, ...others.filter((cell) => cell.tagName === "TH" && right(cell) < 0.6 * table.clientWidth)];
+  for (const cell of cells.filter((cell) => right(cell) <= right(names.at(-1)) + 1)) {
+    cell.classList.add("row-name");
+    cell.style.left = `${boxes.get(cell).left - origin}px`;
+  }
+}
+
+// A picture opens over the page, wider than a phone so that its legend can be read. A tap or Escape closes it.
+function enlarge(image) {
+  const dialog = Object.assign(document.createElement("dialog"), { className: "enlarged" });
+  const copy = Object.assign(new Image(), { src: image.src, alt: image.alt });
+  copy.style.width = `${Math.max(800, Math.min(2 * image.width, document.documentElement.clientWidth - 20))}px`;
+  dialog.append(copy);
+  dialog.addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+const resized = new ResizeObserver((entries) => entries.forEach((entry) => pinRowNames(entry.target)));
+for (const table of document.querySelectorAll("main table:has(tbody tr)")) {
+  classifyCells(table);
+  resized.observe(table);
+}
+for (const image of document.querySelectorAll("main img")) {
+  image.tabIndex = 0;
+  image.addEventListener("click", () => enlarge(image));
+  image.addEventListener("keydown", (event) => event.key === "Enter" && enlarge(image));
+}
