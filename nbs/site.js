@@ -3,6 +3,19 @@
 // A query's words are matched one by one, so that "save model" finds "Save a model".
 Fuse.config.useExtendedSearch = true;
 
+// Fuse matches inside words, so "SCM" would find every page about ASCM first. Headings that have the query's own words
+// go before the rest, and one that is the query goes first, apart from its group: "epochs (ACatClassifier)".
+const fuzzySearch = Fuse.prototype.search;
+Fuse.prototype.search = function (query, { limit }) {
+  const words = (text) => text.toLowerCase().match(/\w+/g) ?? [];
+  const rank = ({ item }) => {
+    const heading = item.section || item.title;
+    if (heading.replace(/ ?\(.*\)$/, "") === query) return 0;
+    return words(query).every((word) => words(heading).includes(word)) ? 1 : 2;
+  };
+  return fuzzySearch.call(this, query).sort((a, b) => rank(a) - rank(b)).slice(0, limit);
+};
+
 // A figure stays on one line with its spread or interval, and a sentence gets room to wrap in.
 function classifyCells(table) {
   for (const cell of table.querySelectorAll("tbody td, tbody th")) {
@@ -12,7 +25,15 @@ function classifyCells(table) {
   }
 }
 
-// In a table that scrolls, the columns that name a row stay in place: the first, and as many more as leave room.
+// The first row's cells that name it: a pandas index, or else as many columns as it takes to tell the rows apart.
+function namingCells(table) {
+  const rows = [...table.tBodies[0].rows].map((row) => [...row.cells]);
+  const index = rows[0].filter((cell) => cell.tagName === "TH");
+  const names = (count) => new Set(rows.map((row) => row.slice(0, count).map((cell) => cell.textContent).join("|")));
+  return index.length ? index : rows[0].filter((_, column) => column === 0 || names(column).size < rows.length);
+}
+
+// In a table that scrolls, those columns stay in place: the first, and as many more as leave room.
 function pinRowNames(table) {
   const cells = [...table.querySelectorAll("th, td")];
   cells.forEach((cell) => cell.classList.remove("row-name"));
@@ -20,8 +41,8 @@ function pinRowNames(table) {
   const origin = table.getBoundingClientRect().left - table.scrollLeft;
   const boxes = new Map(cells.map((cell) => [cell, cell.getBoundingClientRect()]));
   const right = (cell) => boxes.get(cell).right - origin;
-  const [first, ...others] = table.tBodies[0].rows[0].cells;
-  const names = [first, ...others.filter((cell) => cell.tagName === "TH" && right(cell) < 0.6 * table.clientWidth)];
+  const [first, ...others] = namingCells(table);
+  const names = [first, ...others.filter((cell) => right(cell) < 0.6 * table.clientWidth)];
   for (const cell of cells.filter((cell) => right(cell) <= right(names.at(-1)) + 1)) {
     cell.classList.add("row-name");
     cell.style.left = `${boxes.get(cell).left - origin}px`;

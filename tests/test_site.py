@@ -77,7 +77,8 @@ def browser():
 
 def linked_pages(page, selector, site):
     links = page.eval_on_selector_all(f"{selector} a[href]", "links => links.map(link => link.href)")
-    return {unquote(urlsplit(link).path)[1:] or "index.html" for link in links if link.startswith(site)}
+    paths = (unquote(urlsplit(link).path) for link in links if link.startswith(site))
+    return {re.sub("/$", "/index.html", path)[1:] for path in paths}
 
 
 def search(page, query, site):
@@ -97,7 +98,7 @@ def test_a_page_is_whole_on_a_phone_and_a_laptop(name, site, browser):
         page.on("requestfailed", lambda request: faults.append(request.url))
         page.on("response", lambda response: response.ok or faults.append(response.url))
         page.goto(site + name)
-        assert linked_pages(page, "body", site) <= set(PAGES)
+        faults += linked_pages(page, "body", site) - set(PAGES)
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
         assert not re.search(r"\$|\\\|", page.evaluate(PROSE)) and not page.locator("merror").count()
         assert r"\|" not in "".join(page.locator("main td, main :not(pre) > code").all_inner_texts())
