@@ -4,13 +4,13 @@
 Fuse.config.useExtendedSearch = true;
 
 // Fuse matches inside words, so "SCM" would find every page about ASCM first. Headings that have the query's own words
-// go before the rest, and one that is the query goes first, apart from its group: "epochs (ACatClassifier)".
+// go before the rest, after any entry of the reference with that very name, as "epochs (ACatClassifier)" is for "epochs".
 const fuzzySearch = Fuse.prototype.search;
 Fuse.prototype.search = function (query, { limit }) {
   const words = (text) => text.toLowerCase().match(/\w+/g) ?? [];
   const rank = ({ item }) => {
     const heading = item.section || item.title;
-    if (heading.replace(/ ?\(.*\)$/, "") === query) return 0;
+    if (item.href.startsWith("reference") && heading.replace(/ ?\(.*\)$/, "") === query) return 0;
     return words(query).every((word) => words(heading).includes(word)) ? 1 : 2;
   };
   return fuzzySearch.call(this, query).sort((a, b) => rank(a) - rank(b)).slice(0, limit);

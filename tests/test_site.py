@@ -172,9 +172,7 @@ def test_search_answers_the_words_that_people_use(query, answer, site, browser):
 
 def test_no_two_search_results_look_alike():
     entries = json.loads((NBS / "_docs/search.json").read_bytes())
-    # Quarto lists the top of some pages twice, and both entries lead to one place.
-    places = {(e["title"], e["section"], e["href"] if e["section"] else e["href"].split("#")[0]) for e in entries}
-    shown = Counter((title, section) for title, section, _ in places)
+    shown = Counter((entry["title"], entry["section"]) for entry in entries)
     assert [result for result, count in shown.items() if count > 1] == []
 
 

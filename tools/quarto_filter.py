@@ -71,6 +71,8 @@ def page(notebook: dict) -> dict:
     assert opening, "A notebook starts with its title."
     title, summary, rest = opening.groups("")
     front = f"---\ntitle: {json.dumps(title)}\ndescription: {json.dumps(summary)}\n---\n"
+    # Quarto's search drops the headings inside a page's first element, so that is an empty one.
+    rest = "```{=html}\n<div></div>\n```\n\n" + rest
     first = [
         {"cell_type": "raw", "metadata": {}, "source": [front]},
         cells[0] | {"source": rest.splitlines(keepends=True)},
