@@ -25,12 +25,16 @@ function classifyCells(table) {
   }
 }
 
-// The first row's cells that name it: a pandas index, or else as many columns as it takes to tell the rows apart.
+// The first row's cells that name it: a pandas index, or else the first and any words that it takes to tell rows apart.
 function namingCells(table) {
   const rows = [...table.tBodies[0].rows].map((row) => [...row.cells]);
   const index = rows[0].filter((cell) => cell.tagName === "TH");
+  if (index.length) return index;
   const names = (count) => new Set(rows.map((row) => row.slice(0, count).map((cell) => cell.textContent).join("|")));
-  return index.length ? index : rows[0].filter((_, column) => column === 0 || names(column).size < rows.length);
+  const hasWords = (column) => rows.every((row) => row[column] && !row[column].classList.contains("number"));
+  let count = 1;
+  while (names(count).size < rows.length && hasWords(count)) count++;
+  return rows[0].slice(0, count);
 }
 
 // In a table that scrolls, those columns stay in place: the first, and as many more as leave room.

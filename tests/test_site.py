@@ -54,6 +54,7 @@ LAYOUT_FAULTS = """async () => {
         const name = names[0].getBoundingClientRect(), frame = table.getBoundingClientRect();
         check(name.left >= frame.left - 1, 'row names scroll away', names[0]);
         check(name.width < 0.65 * frame.width, 'row names cover their rows', names[0]);
+        check(!table.querySelector('td.row-name.number:not(:first-child)'), 'figures stay as if names', names[0]);
     }
     return faults;
 }"""
@@ -127,6 +128,14 @@ def test_the_first_screen_has_a_way_into_both_halves_and_a_picture_that_a_tap_en
         assert enlarged.bounding_box()["width"] >= 1.5 * picture.bounding_box()["width"]
         page.touchscreen.tap(200, 400)
         expect(enlarged).to_have_count(0)
+
+
+def test_on_a_phone_a_verdict_stands_beside_its_claim(site, browser):
+    with browser.new_page(viewport=PHONE) as page:
+        page.goto(site + "reports/claims.html")
+        table = page.locator("main table", has=page.locator("th:text-is('verdict')")).first
+        frame, verdict = table.bounding_box(), table.locator("th:text-is('verdict')").bounding_box()
+        assert verdict["x"] + verdict["width"] <= frame["x"] + frame["width"]
 
 
 def test_every_link_to_a_section_finds_it():
