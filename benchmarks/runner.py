@@ -150,7 +150,7 @@ def provenance(records: Iterable[Record | None]) -> pd.DataFrame:
         | {
             "method": "today's"
             if is_current(record)
-            else f"as it was at {(record['commit'] or 'an earlier commit')[:7]}"
+            else f"as it was at {record['commit'][:7] if record['commit'] else 'an earlier commit'}"
         }
         for record in records
         if record

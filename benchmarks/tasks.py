@@ -48,7 +48,6 @@ class Run:
     seeds: Sequence[int] = (1, 2, 3)  # of the splits
     pool: bool = True
     skew: float | None = None  # one class's share of the pool
-    descriptions: Mapping[str, str] = field(default_factory=dict)
     precision: str = "int8"  # for reading, not for training: it gives the same answers on every processor
     protocol: str = "suite"  # one of PROTOCOLS
     sizes: Mapping[str, int] = field(default_factory=dict)  # for the protocol
@@ -136,7 +135,7 @@ def suite_split(run: Run, seed: int, data_dir: str | Path) -> Split:
         reserve.sample(frac=1, random_state=seed).groupby("label").head(run.labels),
         suite_table(run.task, "test", data_dir),
     )
-    return Split({name: run.descriptions.get(name) for name in classes}, labelled, pool, test[:TEST_ROWS])
+    return Split(dict.fromkeys(classes), labelled, pool, test[:TEST_ROWS])
 
 
 def paper_split(run: Run, seed: int, data_dir: str | Path) -> Split:

@@ -51,6 +51,7 @@ def test_the_commands_run(tiny, tmp_path, monkeypatch):
     table = pd.DataFrame(dict(zip(("text", "label"), toy_texts(30))))
     for name, columns in (("labelled", table), ("test", table), ("pool", table[["text"]])):
         columns.to_csv(f"{name}.csv", index=False)
+    pd.DataFrame({"label": table["label"][:3], "description": table["text"][:3]}).to_csv("classes.csv", index=False)
     for command in re.findall(r"^acat-ascm (?!demo)(.*)", README, re.MULTILINE):
         assert main([*shlex.split(command, comments=True), *["--model", tiny] * command.startswith("train")]) == 0
     assert len(pd.read_csv("predicted.csv")) == 30

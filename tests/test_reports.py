@@ -108,16 +108,6 @@ def test_the_head_is_measured_by_a_run_of_its_own_only_where_none_goes_on_to_dis
     assert methods("paper", 50) == methods("smoke", 10) == {"ascm+pet"} and methods("cpu", 10) == {"ascm"}
 
 
-def test_a_head_at_the_encoders_rate_stands_in_and_the_note_says_so(tmp_path):
-    [run] = SCALES["cpu"].runs(cell := Cell("ascm", task="ag_news", labels=50))
-    older = replace(run, parameters=run.parameters | {"changes": SCALES["cpu"].changes("ascm")})
-    for made, accuracy, noted in ((older, 0.75, True), (run, 0.5, False)):
-        invent(tmp_path, made, {"patterns": accuracy})
-        results = Results("cpu", tmp_path)
-        assert results.scores(cell, "patterns").tolist() == [100 * accuracy]
-        assert ("not been made again" in differences(results, "ascm_table_3")) == noted
-
-
 def test_a_claim_pairs_runs_by_task_labels_and_seed(tmp_path):
     for method, task, scores in (
         ("ascm+sl", "mnli", (0.5, 0.6, 0.7)),

@@ -189,6 +189,7 @@ class ASCMClassifier(LabelMixin, PromptClassifier):
         How much trains. `"fast"` leaves the encoders frozen. `"tuned"` also fine-tunes one, which takes longer and
         helps where the topic doesn't give the class away, as with feelings. `"paper"` is ASCM as published, and needs
         a GPU. `"auto"` is `"tuned"` for pairs, or where 32 labels a class suggest that it will pay, and else `"fast"`.
+        It never tunes beside an entailment model.
     classes : list, dict or None, default=None
         The classes' names, or a dict from each label to a description of a few words or sentences. `None` takes
         the classes from the labels. A sentence for each class, which is true of its texts, is the best start that you

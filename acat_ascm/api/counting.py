@@ -99,7 +99,8 @@ def count_classes(
     if len(audit) < min(MIN_AUDIT, len(scores)):
         log(
             f"These counts are the model's guesses, and may be far off. An interval takes a random audit of at least "
-            f"{MIN_AUDIT} rows that the model has not learnt, and there are {len(audit)}: draw them with suggest."
+            f"{MIN_AUDIT} rows that the model has not learnt, and there are {len(audit)}: "
+            "draw them with suggest --random."
         )
         counts = truth[certain | labelled].sum(0) + answers.chosen[~(certain | labelled)].sum(0)
         return pd.DataFrame({"count": counts, "low": np.nan, "high": np.nan}, index)

@@ -24,7 +24,7 @@ import torch
 from distributed import Client, as_completed
 
 from ...ascm.settings import Follow
-from ...core.messages import InputError, listed, log
+from ...core.messages import InputError, listed, log, verbosity
 from ...core.writing import write_atomically
 from acat_ascm.experiments.papers.costs import (
     cost_table,
@@ -330,7 +330,7 @@ def run_all(
         folder.mkdir(parents=True, exist_ok=True)
     shared = {"work": str(work)} | ({"cache": str(work)} if notebook_name == "run_ascm" and not scheduler else {})
     jobs = {f"run-{fingerprint(run)}": (notebook(notebook_name), shared | dict(run)) for run in runs}
-    with cluster(scheduler, torch.cuda.device_count()) as client:
+    with verbosity(True), cluster(scheduler, torch.cuda.device_count()) as client:
         if failures := run_grid(client, jobs, records):
             raise RuntimeError(f"Runs that failed: {failures}. Their notebooks are in {records}.")
     shutil.rmtree(work / "starts", ignore_errors=True)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ByKey', 'NOT_RUN', 'PLACE', 'COLOURS', 'run_fields', 'Results', 'beside_published', 'summary', 'score_table',
-           'word_table', 'differences', 'show_differences', 'wide', 'markdown_table', 'write_table', 'write_report',
-           'folded', 'report_cost', 'show_table', 'show_figure', 'report_link', 'diagram', 'word_maps']
+           'word_table', 'folded', 'differences', 'show_differences', 'wide', 'markdown_table', 'write_table',
+           'write_report', 'report_cost', 'show_table', 'show_figure', 'report_link', 'diagram', 'word_maps']
 
 # %% ../../../nbs/experiments/papers/results.ipynb #7d41e861
 import re
@@ -28,7 +28,7 @@ from ...data.tasks import TASKS
 from .costs import cost_table
 from .scales import NAMES, REPORTS, SCALES, Cell, Run, cells, entries, published, record_key
 from .superglue import better_pattern
-from ..runner.records import read_records, run_key
+from ..runner.records import read_records
 
 # %% ../../../nbs/experiments/papers/results.ipynb #798b4ce3
 ByKey = defaultdict[str, list[dict[str, Any]]]  # records, under their runs' keys
@@ -182,9 +182,6 @@ def _scale_notes(results: Results, wanted: Sequence[Cell]) -> list[str]:
             f"The method {name}, where it stops after fine-tuning, has {_settings(rates)}."
             for name, rates in rated.items()
         ]
-        tuned = [record["run"] for cell in wanted if scale.method_rates(cell) for record in results.records(cell)]
-        if older := {run_key(run) for run in tuned if run["settings"]["head_rate"] == scale.budget["head_rate"]}:
-            lines.append(f"Runs of it that have not been made again at that rate, and may be too low: {len(older)}.")
     if any(cell.labels is None for cell in wanted):
         changed = "; ".join(f"{task}, {_settings(dict(changes))}" for task, changes in scale.glue.items())
         lines.append(f"aCat runs with its first pattern alone, and trains less than in its paper: {changed}.")
@@ -204,6 +201,11 @@ def _record_notes(used: Sequence[dict[str, Any]]) -> list[str]:
     return [*lines, f"Runs used: {len(used)}, on {' and '.join(machines)}." if used else "Nothing has run."]
 
 # %% ../../../nbs/experiments/papers/results.ipynb #dda0e938
+def folded(summary: str, markdown: str) -> str:
+    "`markdown`, hidden until the reader clicks on `summary`."
+    return f"<details><summary>{summary}</summary>\n\n{markdown}\n\n</details>"
+
+
 def _notes(results: Results, report: str) -> list[str]:
     if not (wanted := cells(report)):
         return ["This needs no run."]
@@ -223,7 +225,7 @@ def differences(results: Results, report: str) -> str:
 
 def show_differences(results: Results, report: str) -> Markdown:
     "How the runs behind `report`, or behind all of `ascm` or `acat`, differ from the paper's, as a list."
-    return Markdown("\n".join(f"- {line}" for line in _notes(results, report)))
+    return Markdown(folded("Every difference", "\n".join(f"- {line}" for line in _notes(results, report))))
 
 # %% ../../../nbs/experiments/papers/results.ipynb #56d5b332
 def _lines(table: pd.DataFrame) -> dict[tuple[str, str, str], dict[str, str]]:
@@ -300,11 +302,6 @@ def _not_run_sentence(ran: pd.Series) -> str:
     return f"**Not run:** {'; '.join(parts)}."
 
 # %% ../../../nbs/experiments/papers/results.ipynb #c7370501
-def folded(summary: str, markdown: str) -> str:
-    "`markdown`, hidden until the reader clicks on `summary`."
-    return f"<details><summary>{summary}</summary>\n\n{markdown}\n\n</details>"
-
-
 def _page_table(table: pd.DataFrame) -> list[str]:
     ran = table["ours"] != NOT_RUN
     shown = ran.groupby(level=["group", "row"]).transform("any") & ran.groupby(level="column").transform("any")

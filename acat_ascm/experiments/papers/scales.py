@@ -212,10 +212,7 @@ class Run:
         "The key of an older kind of record, which stands in for this run until it is made."
         if self.notebook == "run_acat":
             return self.on_all_rows().key()
-        request = Request(**self.parameters)
-        if request.method == "ascm" and "rate" in request.changes and "centred" not in request.changes:
-            request = replace(request, changes={**request.changes, "head_rate": request.changes["rate"]})
-        run = describe_ascm(request)
+        run = self.describe()
         return run_key(run | {"version": 1} if run["method"] == "ascm+sl" else run)
 
     def reads(self) -> tuple:

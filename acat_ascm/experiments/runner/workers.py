@@ -48,7 +48,13 @@ def execute(source: bytes, parameters: dict[str, Any], log_file: str | None = No
         path.write_bytes(source)
         try:
             papermill.execute_notebook(
-                path, path, parameters | {"out": str(out)}, progress_bar=False, start_timeout=300, stderr_file=notices
+                path,
+                path,
+                parameters | {"out": str(out)},
+                progress_bar=False,
+                start_timeout=300,
+                stderr_file=notices,
+                extra_arguments=["--IPKernelApp.log_level=ERROR"],
             )
         except papermill.PapermillExecutionError as failure:
             error = f"{failure.ename}: {failure.evalue}"
