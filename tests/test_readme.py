@@ -18,7 +18,7 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def named_after(opening):
-    return set(re.findall("`(.*?)`", re.search(rf"{opening} (.*?)\. ", README)[1]))
+    return set(re.findall("`(.*?)`", re.search(rf"{opening} (.*?)\.\s", README)[1]))
 
 
 def test_the_headline_and_the_losses():

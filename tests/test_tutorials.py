@@ -31,7 +31,7 @@ def paste(script, tiny):
 def test_a_tutorial_runs_and_its_page_shows_a_real_run(path, tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    cells, names = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"], {}
+    cells, names = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"], {"__name__": "__main__"}
     for cell in cells:
         if cell.source.startswith("%%bash"):
             paste(cell.source.partition("\n")[2], tiny)
