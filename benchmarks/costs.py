@@ -48,7 +48,7 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
 
         given: dict[str, Any] = {"classes": split.classes, "precision": run.precision, "cache": folder / "cache"}
         refitted, more = ASCMClassifier(verbose=False, **given), split.pool.iloc[split.pool_order()[:20]]
-        cached = {}  # a program's first fit also loads the models, and its next has 20 more labels
+        cached = {}
         for name, labelled in (("first fit", split.labelled), ("refit", pd.concat([split.labelled, more]))):
             start = time.perf_counter()
             refitted.fit(texts(labelled), labelled["label"], texts(split.pool))
