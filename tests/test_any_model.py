@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, StaticEmbedding, Transformer
@@ -45,6 +46,8 @@ MASKED = {
 
 @pytest.mark.parametrize("family", MASKED)
 def test_any_masked_language_model_fills_a_gap_as_transformers_does(family, tmp_path):
+    if family == "deberta-v2" and transformers.__version__.startswith("5.15."):
+        pytest.skip("this release of transformers can't load DeBERTa's newer head")
     backbone = Backbone(make_tiny_model(tmp_path, family, **MASKED[family]), FP32)
     rows = [{"a": "rain and wind " * n, "b": "soup"} for n in (1, 9, 3)]
     prompts, reference = (
@@ -64,7 +67,7 @@ def test_any_masked_language_model_fills_a_gap_as_transformers_does(family, tmp_
 
 @pytest.fixture(scope="module")
 def deberta(tmp_path_factory):
-    return make_tiny_model(tmp_path_factory.mktemp("deberta"), "deberta-v2", **MASKED["deberta-v2"])
+    return make_tiny_model(tmp_path_factory.mktemp("deberta"), "deberta-v2", **MASKED["deberta"])
 
 
 def test_only_the_top_layers_of_another_family_train(deberta):
