@@ -61,7 +61,7 @@ def test_we_and_a_peer_learn_and_a_changed_method_cannot_pass_off_old_records(tm
         patch.setitem(vars(PRIORS), "cut_spread", 5.0)
         assert set(score_table(runs, tmp_path)["method"]) == {"MiniLM"}
     # A change to the code alone, which no setting shows.
-    monkeypatch.setattr(fusion, "class_offsets", lambda logits, priors, _: 0 * priors)
+    monkeypatch.setattr(fusion, "class_offsets", lambda shares, _: 0 * shares.priors)
     changed = answers.__wrapped__("fast")
     monkeypatch.setattr(runner, "answers", lambda _: changed)
     assert set(score_table(runs, tmp_path)["method"]) == {"MiniLM"}

@@ -7,16 +7,17 @@ import pytest
 import torch
 from scipy.optimize import minimize
 from scipy.special import softmax
-from scipy.stats import multivariate_normal
+from scipy.stats import chisquare, multivariate_normal
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import normalize
 
 from acat_ascm.core.training import seeded
 from acat_ascm.data.rows import stratified_folds
 from acat_ascm.fewshot.config import FAST, PRIORS
 from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, stacking_weights
-from acat_ascm.fewshot.pool import class_offsets, confidence_factors, estimate_priors, expected_priors, gaussians
+from acat_ascm.fewshot.pool import Shares, class_offsets, confidence_factors, estimate_shares, gaussians, made_up_counts
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.mask import MaskBranch, ridge_loo_score
 
@@ -107,19 +108,50 @@ def test_the_weights_are_the_most_probable_ones():
 def test_the_shares_approach_the_truth_when_the_logits_are_calibrated():
     rng, shares = np.random.default_rng(0), np.array([0.7, 0.2, 0.1])
     points = 1.5 * np.eye(3)[rng.choice(3, 20_000, p=shares)] + rng.normal(size=(20_000, 3))
-    found = estimate_priors(1.5 * points, np.full(3, 1 / 3), n_labelled=3000, steps=200)
-    np.testing.assert_allclose(found, shares, atol=0.015)
+    found = estimate_shares(1.5 * points, np.zeros(0, int), np.full(3, 0.01))
+    np.testing.assert_allclose(found.priors, shares, atol=0.015)
+
+
+@pytest.mark.parametrize("counts", [(0, 0, 0), (4, 4, 4), (5, 4, 3), (11, 1, 0)])
+def test_the_shares_minimise_their_three_terms(counts):
+    rng, labels, made_up = np.random.default_rng(0), np.repeat(range(3), counts), np.array([2, 1, 0.5])
+    n, logits = len(labels), 2 * rng.normal(size=(60, 3)) + [1, 0, -1]
+    unevenness = chisquare(counts).statistic / 2 if n else 0
+    sample = unevenness / (unevenness + 2)
+
+    def shares(offsets):
+        chances = softmax(logits + offsets, 1)
+        return normalize([sample * chances[:n].sum(0) + chances[n:].sum(0) + 3 * softmax(offsets)], "l1")[0]
+
+    def surprise(offsets):
+        chances = softmax(logits[:n] + offsets, 1) * ((np.array(counts) + 0.5) / shares(offsets)) ** (1 - sample)
+        of_labels = -sum(np.log(row[label] / row.sum()) for row, label in zip(chances, labels))
+        of_borders = 3 * np.var(offsets - np.log(shares(offsets))) / (2 * PRIORS.border_spread**2)
+        return of_labels - made_up @ np.log(shares(offsets)) + of_borders
+
+    best = minimize(lambda two: surprise(np.r_[0, two]), np.zeros(2), method="Nelder-Mead").x
+    found = estimate_shares(logits, labels, made_up)
+    np.testing.assert_allclose(found.offsets[1:] - found.offsets[0], best, atol=2e-3)
+    np.testing.assert_allclose(found.priors, shares(np.r_[0, best]), atol=1e-3)
+
+
+def test_unlucky_labels_leave_a_sharp_classifier_as_it_was():
+    rng, labels = np.random.default_rng(0), np.repeat(range(6), [12, 8, 6, 3, 1, 0])
+    truth = np.r_[labels, np.arange(600) % 6]
+    found = estimate_shares(4 * (4 * np.eye(6)[truth] + rng.normal(size=(630, 6))), labels, np.ones(6))
+    assert np.ptp(found.priors) < 0.03 and np.ptp(class_offsets(found)) < 0.4
 
 
 def test_a_background_class_is_expected_to_be_common_and_no_class_is_favoured_without_limit():
-    background, rest = expected_priors(np.array([1, 1]), np.array([True, False]))
+    background, rest = made_up_counts(np.array([True, False]))
     assert background / rest == pytest.approx(PRIORS.background_odds)
-    assert np.ptp(class_offsets(np.zeros((0, 2)), np.array([0.999, 0.001]))) == PRIORS.share_pull
+    priors = np.array([0.999, 0.001])
+    assert np.ptp(class_offsets(Shares(priors, np.log(priors)))) == pytest.approx(PRIORS.share_pull)
 
 
-def views(signals, shares=(1 / 3,) * 3, n_labelled=24, names=(0, 0)):
+def views(signals, shares=(1 / 3,) * 3, n_labelled=24, names=(0, 0), seed=1):
     "Two sources' evidence, with so much `signal` in their features, and their names so right. Then the pool's labels."
-    rng, evidence = np.random.default_rng(1), []
+    rng, evidence = np.random.default_rng(seed), []
     truth = np.r_[np.arange(n_labelled) % 3, rng.choice(3, 900, p=shares)]
     for signal, rightness in zip(signals, names):
         means, source = rng.normal(size=(3, 40)), Branch([Block("made up", 40)], 3)
@@ -146,8 +178,9 @@ def test_the_fusion_finds_the_source_that_sees_the_classes_and_drops_the_other(g
 
 @pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.7, 0.2, 0.1], [0.9, 0.05, 0.05]])
 def test_a_pool_helps_a_fusion_however_skewed(shares):
-    evidence, truth = views([0.25, 0.25], shares)
-    assert accuracy(evidence, truth) > accuracy(evidence, truth, pooled=False) + 0.02
+    draws = [views([0.25, 0.25], shares, seed=seed) for seed in range(6)]
+    gains = [accuracy(*draw) - accuracy(*draw, pooled=False) for draw in draws]
+    assert np.mean(gains) > 0.04 and min(gains) > 0
 
 
 def test_good_names_survive_a_few_labels_and_labels_overrule_bad_names():
@@ -163,7 +196,8 @@ def test_a_fusions_estimate_is_not_fooled_by_noise():
 
 
 def test_two_more_labels_move_the_expected_shares_only_a_little():
-    shares = [expected_priors(np.array([8, 8 + more]), np.array([True, False]))[0] for more in range(0, 40, 2)]
+    made_up, drawn = made_up_counts(np.array([True, False])), [np.repeat([0, 1], [8, n]) for n in range(8, 48, 2)]
+    shares = [estimate_shares(np.zeros((len(labels), 2)), labels, made_up).priors[0] for labels in drawn]
     assert np.abs(np.diff(shares)).max() < 0.16 and shares[-1] < 0.25
 
 

@@ -114,10 +114,9 @@ class Priors:
     temperature_spread: float = 0.5  # of the logarithm of any factor that sets the confidence
     # class priors
     background_odds: float = 3.0  # a class named "not X" against X: what is looked for is usually the rarer
-    share_count: float = 2.0  # made-up texts of each class, which keep a share away from zero
-    vote_count: float = 5.0  # an entailment model's answers on the pool count as this many labels a class
-    share_noise: float = 0.3  # over the labels for each class: the squared relative error of a share, from the centre
-    rated_noise: float = 5.0  # the same for ratings, whose middle classes are counted badly
+    share_count: float = 1.0  # made-up texts of each class, which keep a share away from zero
+    vote_count: float = 2.0  # an entailment model's answers on the pool count as this many more
+    border_spread: float = 0.5  # in logits: how far the border between two classes may be misplaced
     share_pull: float = 1.4  # in logits: the most that a common class is favoured, since new texts may differ
     # clusters
     pool_cost: float = 4.0  # the unlabelled texts that tell as much as one label

@@ -17,21 +17,23 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from ..data.rows import stratified_folds
 from .config import PRIORS, FusionSettings, Priors
 from .model import RatingScale, fit_scale
 from acat_ascm.fewshot.pool import (
     SMALL_POOL,
+    Shares,
     class_offsets,
     cluster,
     component_count,
     confidence_factors,
-    estimate_priors,
-    expected_priors,
+    estimate_shares,
+    made_up_counts,
+    matching_offsets,
     pool_trust,
     principal_axes,
-    randomness,
 )
 from .weak import NO_LABEL, trusted_labels, vouched_accuracy
 from ..sources import Block, Branch, Readout
@@ -169,8 +171,8 @@ class SourceLogits:
         self.scales = feature_scales(centred, branch.blocks)
         self.features, scores = (centred * self.scales)[: len(seen)], branch.centred_scores(centred)
         self.score_scales = source.named * (prior.log_odds_scale if branch.log_odds else 1 / (scores.std() + 1e-12))
-        self.unlearnt = bool(branch.log_odds) * n_classes / (n + n_classes)
-        self.shift = (1 - pooled) * self.unlearnt * self.score_scales * branch.centred_scores(self.centre[None])[0]
+        unlearnt = bool(branch.log_odds) * n_classes / (n + n_classes)
+        self.shift = (1 - pooled) * unlearnt * self.score_scales * branch.centred_scores(self.centre[None])[0]
         self.from_names = scores[: len(seen)] * self.score_scales + self.shift
         used = n if settings.regress else 0
         self.fit = label_scores(self.features[:used], source.labels[:used], n_classes, prior, source.worth[:used])
@@ -187,7 +189,7 @@ class SourceLogits:
             return 0
         log_odds = branch.first_scores(torch.from_numpy(pool).to(branch.centre)).cpu().double().numpy()
         entailed = expit(log_odds).max(1).mean()  # the chance that any description is true of a text
-        return self.unlearnt * branch.log_odds * entailed * softmax(log_odds, 1).mean(0)
+        return branch.log_odds * entailed * softmax(log_odds, 1).mean(0)
 
     def readout(self, names: float, labels: float, weights: np.ndarray, offsets: np.ndarray) -> Readout:
         "The two opinions with these weights, plus this linear function of the points."
@@ -298,19 +300,22 @@ def combine(
     labels, n, n_classes, rows = first.labels, len(first.labels), len(first.named), holdout_rows(first.labels)
 
     votes = sum(source.votes() for source in sources) if settings.class_priors else 0
-    background = np.isin(np.arange(n_classes), first.background)
-    priors = expected_priors(counts := np.bincount(labels, minlength=n_classes), background, votes, prior)
-    if settings.class_priors:
-        priors += (1 - randomness(counts) / 2) * (
-            estimate_priors(weighed.logits[n:], priors, n, bool(ranks), prior) - priors
-        )
+    counts = np.bincount(labels, minlength=n_classes)
+    made_up = made_up_counts(np.isin(np.arange(n_classes), first.background), votes, prior)
+
+    def shares(logits: np.ndarray) -> Shares:
+        if settings.class_priors:
+            return estimate_shares(logits, labels, made_up, prior)
+        priors = estimate_shares(logits[:n], labels, made_up, prior).priors
+        return Shares(priors, matching_offsets(logits[n:], priors))
+
     sizes = {number: np.sqrt(share) for number, share in weighed.source_weights.items()}
     kept, base_logits = (
         [size * sources[number].points for number, size in sizes.items()],
         prior.guide_sharpness * weighed.logits,
     )
     joint = np.concatenate(kept, 1)
-    weights, offsets = cluster(joint[n:], base_logits[n:], settings.components, priors)
+    weights, offsets = cluster(joint[n:], base_logits[n:], settings.components, shares(weighed.logits).priors)
     trust = weights.any() * pool_trust(len(first.pool), n, n_classes, prior)
     weights, offsets = trust * weights, trust * offsets
     clusters = joint @ weights + offsets
@@ -319,9 +324,9 @@ def combine(
     alpha, beta = confidence_factors(base_logits[rows], clusters[rows], labels[rows], temperature, prior)
     logits = alpha * base_logits + beta * clusters
     emphasis = np.log((np.bincount(labels, first.worth, n_classes) + 1e-9) / (counts + 1e-9))
-    logits += (shift := class_offsets(logits[n:], priors, prior) + emphasis)
+    logits += (shift := class_offsets(found := shares(logits), prior) + emphasis)
     rated = len(logits) - n >= SMALL_POOL * n_classes
-    scale = fit_scale(ranks, logits[rows], labels[rows], logits[n:], priors, prior) if ranks and rated else None
+    scale = fit_scale(ranks, logits[rows], labels[rows], logits[n:], found.priors, prior) if ranks and rated else None
 
     readouts: dict[int, Readout] = {}
     parts = np.split(beta * weights, np.cumsum([part.shape[1] for part in kept]))
@@ -339,12 +344,10 @@ def fuse(
     needed: int | None = None,  # a source that must be kept
 ) -> Fusion:
     "Fit a readout to each source."
-    sources, weak, labels = (
-        [SourceLogits(source, settings) for source in features],
-        features[0].weak,
-        features[0].labels,
-    )
-    fusion = combine(sources, settings, ranks, needed)
+    weak, labels = features[0].weak, features[0].labels
+    with threadpool_limits(1, "blas"):
+        sources = [SourceLogits(source, settings) for source in features]
+        fusion = combine(sources, settings, ranks, needed)
     if weak is None or not len(rows := np.flatnonzero(weak != NO_LABEL)):
         return fusion
     first = fusion.logits(features, [source.pool[rows] for source in features])
