@@ -72,5 +72,5 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     predictors = {"ours": ours.predict, "student": student.predict, "pipeline": zero_shot}
     seconds = race({name: timed(name, predict) for name, predict in predictors.items()}, ROUNDS)
     quality = {name: scores(split.test["label"][: TURN * ROUNDS], answers[8:]) for name, answers in said.items()}
-    found = {"pool": len(split.pool), "fit": fit, **cached, "asked": ours.report_["entailment_share"]}
+    found = {"pool": len(split.pool), "fit": fit, **cached, "asked": ours.report_["asked_share"]}
     return found | {"seconds": seconds, "scores": quality}

@@ -37,7 +37,7 @@ PEER_SETTINGS: dict[str, dict[str, Any]] = {
 
 def ours(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
     model = fitted(run, split, cache)
-    found = {name: model.report_[name] for name in ("sources", "entailment_share")}
+    found = {name: model.report_[name] for name in ("sources", "asked_share")}
     return {"defaults": found | {"test": scores(split.test["label"], model.predict(texts(split.test)))}}
 
 

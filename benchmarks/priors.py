@@ -25,7 +25,7 @@ from benchmarks.methods import Encoded, encode_once
 from benchmarks.runner import our_method
 from benchmarks.tasks import GROUPS, JOBS, SUITE, Run, split_of, usual_labels
 
-START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 1, 2, 0.5, 1.4, 4, 3, 3, 1.5, 0.15)
+START = Priors(10, 0.3, 1.5, 4, 0.5, 1.5, 0.7, 0.5, 3, 1.25, 2, 0.5, 1.4, 4, 0.15, 3, 3, 1.5, 0.15)
 FACTORS = 2 / 3, 3 / 2
 
 

@@ -17,8 +17,8 @@ from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
 from acat_ascm.fewshot.triage import Triage, fit_triage, margins
-from acat_ascm.lessons.course import make_tiny_entailer, toy_texts
-from acat_ascm.sources import Embedder, Entailment, NGrams
+from acat_ascm.lessons.course import make_tiny_entailer, make_tiny_model, toy_texts
+from acat_ascm.sources import Embedder, Entailment, Mask, NGrams
 from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, EntailmentBranch
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
@@ -94,11 +94,34 @@ def test_a_sure_text_is_not_asked_about_and_gets_the_same_answer(entailer, tiny,
     torch.testing.assert_close(network.logits_and_states(prompts)[0], network.logits(prompts))
 
 
+@pytest.mark.parametrize("other", [None, "none"])
+def test_the_lightest_source_reads_every_text_and_the_others_only_the_doubtful(other, tiny, tmp_path, monkeypatch):
+    wide = make_tiny_model(tmp_path, hidden_size=64)
+    sources, new = [Mask(tiny), Embedder(tiny), Embedder(wide)], toy_texts(60, seed=1)[0]
+    classifier, read = fitted(sources, other=other, settings={"least_weight": 0}), [[], [], []]
+    network = classifier._network
+    prompts = network.prompts([{"text": text} for text in new])
+    network.triage.threshold.fill_(float(margins(network.without_triage().logits(prompts), False).median()) / 2)
+    with_every_source = network.logits_and_states(prompts)[0]
+    for branch, seen in zip(network.branches, read):
+        monkeypatch.setattr(branch, "read", lambda part, real=branch.read, seen=seen: seen.extend(part) or real(part))
+    torch.testing.assert_close(network.logits(prompts), with_every_source, atol=1e-4, rtol=1e-4)
+    mask, light, heavy = map(len, read)
+    assert 0 < mask < 30 and light == 60 and heavy == (60 if other else mask)  # the gate reads the last encoder
+    assert classifier.report_["likeness"]["source"] == 1
+
+
+def test_a_mask_that_trains_gets_no_triage(entailer, tiny):
+    settings = {"least_weight": 0, "steps": 2, "few_steps": 2, "layers": 1}
+    classifier = fitted([Mask(tiny), Entailment(entailer)], settings=settings)
+    assert classifier._network.triage is None and classifier.report_["asked_share"] is None
+
+
 @pytest.mark.parametrize("rarity", [0, 1.8])  # even classes, and one in twenty
 def test_a_triage_costs_under_two_points_of_agreement_on_new_texts(rarity):
     agreements = []
     for rng in map(np.random.default_rng, range(30)):
-        features, triage = rng.normal(size=(2400, 5)), Triage(5, 2, 1, [0])
+        features, triage = rng.normal(size=(2400, 5)), Triage(5, 2, [1], [0])
         logits = (features[:, :1] + 0.5 * rng.normal(size=(2400, 1)) + rarity) * [1, -1]
         fit_triage(triage, features[:400], np.ones(5), logits[:400], torch.from_numpy, False)
         guessed, exact = triage([torch.tensor(features[400:]).float()]), logits[400:].argmax(1)

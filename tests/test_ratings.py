@@ -47,16 +47,16 @@ def test_labels_move_the_cuts():
 
 @pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.7, 0.2, 0.1]])
 def test_a_scale_helps_an_even_pool_and_a_skewed_one(shares):
-    rng = np.random.default_rng(0)
-    truth = np.r_[rng.choice(3, 690, p=shares)]
-    states = truth[:, None] * rng.normal(size=32) + rng.normal(size=(690, 32))
-    source = SourceFeatures(
-        Branch([Block("made up", 32)], 3), states[:90], truth[:90], states[90:], {}, np.zeros(3, bool)
-    )
-    fusion = fuse([source], replace(FAST.fusion, components=4), ranks=[0, 1, 2])
-    said = fusion.logits([source], [source.pool]).argmax(1)
-    unscaled = fusion.summed([source], [source.pool]).argmax(1)
-    assert np.mean(said == truth[90:]) > max(0.85, np.mean(unscaled == truth[90:]))
+    def accuracies(rng):
+        truth, branch = rng.choice(3, 630, p=shares), Branch([Block("made up", 32)], 3)
+        states = 0.5 * truth[:, None] * rng.normal(size=32) + rng.normal(size=(630, 32))
+        source = SourceFeatures(branch, states[:30], truth[:30], states[30:], {2: states[30:]}, np.zeros(3, bool))
+        fusion = fuse([source], replace(FAST.fusion, components=4), ranks=[0, 1, 2])
+        both = (read([source], [source.pool]) for read in (fusion.logits, fusion.summed))
+        return [np.mean(logits.argmax(1) == truth[30:]) for logits in both]
+
+    scaled, unscaled = np.mean([accuracies(np.random.default_rng(seed)) for seed in range(8)], 0)
+    assert scaled > max(0.8, unscaled + 0.01)
 
 
 @pytest.mark.parametrize("ratings", [True, False])

@@ -100,6 +100,14 @@ def test_a_folder_and_a_pickle_of_format_6_still_give_their_answers(monkeypatch)
         assert loaded._network.triage and loaded._network.branches[1].scout
 
 
+def test_a_folder_and_a_pickle_of_format_7_still_give_their_answers(monkeypatch):
+    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "triage")
+    monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
+    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-7.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["triage"], atol=1e-4)
+        assert loaded._network.triage.costly == [0, 2]
+
+
 def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):
     monkeypatch.chdir(STORED)
     (older := load("other")).save(tmp_path)

@@ -70,7 +70,7 @@ def _log_findings(result: FitResult, report: Mapping[str, Any], answers: Sequenc
     if result.weak_accuracy is not None:
         log(f"The weak labels are taken to be {result.weak_accuracy:.0%} right, from how far they agree with the rest.")
     if result.asked is not None and not isinstance(result.model, MeanClassifier):
-        log(f"The entailment model will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
+        log(f"The slower sources will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
 
 # %% ../../nbs/api/ascm.ipynb #c2d44f23
 def _report(result: FitResult, prompt_choice: PromptChoice, arguments: FitArguments) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def _report(result: FitResult, prompt_choice: PromptChoice, arguments: FitArgume
         "other": other.label if other else arguments.rest,
         "lessons": [asdict(lesson) for lesson in result.lessons],
         "pool_shares": chosen.mean(0).tolist() if len(chosen) else None,
-        "entailment_share": result.asked,
+        "asked_share": result.asked,
         "weak_accuracy": result.weak_accuracy,
         "likeness": None if isinstance(result.model, MeanClassifier) else result.likeness,
         "student_agreement": result.agreement and result.agreement.share,

@@ -313,8 +313,11 @@ def _to_format_3(description: Mapping[str, Any], weights: bytes) -> tuple[Mappin
 def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str, Any], bytes]:
     "A network's description and weights, in today's format."
     description, weights = _to_format_3(description, weights)
-    if description["format"] >= 5 or (network := deepcopy(description["network"]))["kind"] != "fused":
-        return description, weights
+    network = deepcopy(description["network"])
+    if description["format"] == 6 and (triage := network.get("triage")):
+        triage["costly"] = [triage.pop("source")]
+    if description["format"] >= 5 or network["kind"] != "fused":
+        return {**description, "network": network}, weights
     if gate := network.get("gate"):
         gate["n_outliers"] = gate.pop("n_rivals")
     for part in (part for part in network["sources"] if "backbone" not in part):

@@ -96,7 +96,9 @@ def contradicted_labels(
     answers = held_out_answers(network, states[judged], states[len(truth) :][:1000], known, copies)
     lone = (known & (known.sum(0) == 1)).any(1)  # without its only row, a class has nothing to speak for it
     chosen, confidence = answers.chosen, answers.confidence
-    return {judged[n]: (classes[chosen[n]], confidence[n]) for n in np.flatnonzero(~answers.right(known) & ~lone)}
+    unheard = (chosen & ~known.any(0)).any(1)  # and with no row, nothing to hold it in check
+    doubted = np.flatnonzero(~(answers.right(known) | lone | unheard))
+    return {judged[n]: (classes[chosen[n]], confidence[n]) for n in doubted}
 
 # %% ../../nbs/api/suggestions.ipynb #4bc1b830
 def _verdicts(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PAPER', 'FAST', 'TUNED', 'TUNED_EMBEDDER', 'TUNED_IF_IT_PAYS', 'EFFORTS', 'PRIORS', 'FusionSettings',
-           'EntailmentSettings', 'TuningSettings', 'StudentSettings', 'Config', 'Priors']
+           'TuningSettings', 'StudentSettings', 'Config', 'Priors']
 
 # %% ../../nbs/fewshot/config.ipynb #dafc4d00
 from dataclasses import dataclass, field
@@ -27,14 +27,6 @@ class FusionSettings:
     ratings: bool = True  # read classes that are in order off one scale
     folds: int = 5  # for the estimate of accuracy; 0 makes none
     SHARES = ("least_weight",)
-
-
-@dataclass(frozen=True)
-class EntailmentSettings:
-    "What bounds the cost of an entailment model."
-
-    entailment_tokens: int | None = 300_000  # that it reads in the pool, which is sampled to fit
-    triage: bool = True  # ask it only about the texts that the other sources doubt
 
 
 @dataclass(frozen=True)
@@ -70,7 +62,8 @@ class Config:
     ascm: ASCMSettings = PUBLISHED
     max_pool: int | None = None  # a larger pool is sampled
     windows: int = 1  # the most that a long text is read in
-    entailment: EntailmentSettings = EntailmentSettings()
+    entailment_tokens: int | None = 300_000  # that an entailment model reads in the pool, which is sampled to fit
+    triage: bool = False  # ask the costly sources only about the texts that the cheap ones doubt
     mask: MaskSettings = field(default_factory=MaskSettings)
     fusion: FusionSettings = FusionSettings()
     tuning: TuningSettings = TuningSettings()
@@ -82,7 +75,7 @@ class Config:
 PAPER = Config()
 FAST = override(
     PAPER,
-    {"layers": 0, "truncation": "middle", "max_pool": 4000, "windows": 16, "adapt": True}
+    {"layers": 0, "truncation": "middle", "max_pool": 4000, "windows": 16, "adapt": True, "triage": True}
     | {"n_patterns": 2, "joined": True, "flowing": True, "connectives": True}
     | {"n_synonyms": 50, "subwords": "mean", "synonym_epochs": 15, "synonym_batch_size": 16}
     | {"steps": 0, "few_steps": 0, "mlm_weight": 0.0, "rounds": 0, "balanced": False}
@@ -114,12 +107,13 @@ class Priors:
     temperature_spread: float = 0.5  # of the logarithm of any factor that sets the confidence
     # class priors
     background_odds: float = 3.0  # a class named "not X" against X: what is looked for is usually the rarer
-    share_count: float = 1.0  # made-up texts of each class, which keep a share away from zero
+    share_count: float = 1.25  # made-up texts of each class, which keep a share away from zero
     vote_count: float = 2.0  # an entailment model's answers on the pool count as this many more
     border_spread: float = 0.5  # in logits: how far the border between two classes may be misplaced
     share_pull: float = 1.4  # in logits: the most that a common class is favoured, since new texts may differ
     # clusters
     pool_cost: float = 4.0  # the unlabelled texts that tell as much as one label
+    roundness: float = 0.15  # how far the clusters' covariance is shrunk towards a ball
     guide_sharpness: float = 3.0  # the fused logits' weight against the clusters'
     joint_temperature: float = 3.0  # the guide and the clusters say much the same, so their sum overstates it
     # ratings

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['STAND_INS', 'WORDS_EACH', 'BEST_WORDS', 'LEAST_RATINGS', 'encode', 'subsample_pool', 'find_ranks', 'HeldOut',
-           'FitResult', 'add_triage', 'fit', 'train_masks', 'add_gate', 'add_student', 'read_classes', 'fit_task']
+           'FitResult', 'costly_branches', 'add_triage', 'fit', 'train_masks', 'add_gate', 'add_student',
+           'read_classes', 'fit_task']
 
 # %% ../../nbs/fewshot/fit.ipynb #7bdaaca9
 from collections.abc import Iterable, Sequence
@@ -69,7 +70,7 @@ def subsample_pool(task: Task, branches: Sequence[Branch], config: Config) -> Ta
     "`task`, with no more of its pool than the settings allow. Texts with a weak label come first."
     if weak := task.weak:
         task = task.with_pool(np.argsort([text_key(row) not in weak for row in task.examples.pool], kind="stable"))
-    pool, most = task.examples.pool, config.entailment.entailment_tokens
+    pool, most = task.examples.pool, config.entailment_tokens
     sizes = {"max_pool": len(pool[: config.max_pool])}
     for branch in (branch for branch in branches if isinstance(branch, EntailmentBranch) and most is not None):
         tokens = np.cumsum([branch.tokens(premise) for premise in branch.prompts(pool[: config.max_pool])])
@@ -111,28 +112,37 @@ class FitResult:
     distilled: bool = False  # whether the pool's logits are its teachers', and not the model's own
     agreement: Agreement | None = None  # of a small student with its teacher
     tuned: bool = False  # whether a sentence encoder was
-    asked: float | None = None  # the share of the pool that a triage would ask its costly source about
+    asked: float | None = None  # the share of the pool that a triage would ask its costly sources about
     weak_accuracy: float | None = None
     likeness: dict[str, Any] | None = None  # what tells whether later texts are like the pool's
 
 # %% ../../nbs/fewshot/fit.ipynb #e1c70dcc
+def costly_branches(branches: Sequence[Branch]) -> list[int]:
+    "The numbers of those with a pretrained model, but for the lightest. An entailment model is always costly."
+    pretrained = [number for number, branch in enumerate(branches) if branch.backbone.identity]
+    light = [number for number in reversed(pretrained) if not isinstance(branches[number], EntailmentBranch)]
+    lightest = min(light, key=lambda number: branches[number].width, default=None)
+    return [number for number in pretrained if number != lightest]
+
+
 def add_triage(
     model: Fused, features: Sequence[SourceFeatures], summed: np.ndarray, config: Config
 ) -> tuple[Fused, float | None]:
     "`model` with a triage if it can use one, and the share that that asks about. `summed` are the pool's logits."
-    costly = [number for number, branch in enumerate(model.branches) if isinstance(branch, EntailmentBranch)]
+    costly, like = costly_branches(model.branches), model.branches[0].centre
     cheap = [number for number in range(len(features)) if number not in costly]
-    if not (config.entailment.triage and costly and cheap and len(summed) >= LEAST_POOL):
+    if not (config.triage and costly and cheap and len(summed) >= LEAST_POOL):
         return model, None
-    branch, states = model.branches[costly[0]], np.hstack([features[number].pool for number in cheap])
-    logits = branch.logits(torch.from_numpy(features[costly[0]].pool).to(branch.centre)).detach().cpu().double().numpy()
+    with torch.no_grad():
+        parts = [model.branches[number].logits(torch.from_numpy(features[number].pool).to(like)) for number in costly]
+    logits, states = torch.stack(parts).sum(0).cpu().double().numpy(), np.hstack([features[n].pool for n in cheap])
     blocks = [block for number in cheap for block in model.branches[number].blocks]
     scales = feature_scales(states - states.mean(0), blocks) / np.sqrt(len(cheap))
 
     def decided(guess: np.ndarray) -> torch.Tensor:
-        return model.rated(torch.from_numpy(summed - logits + guess).to(branch.centre))
+        return model.rated(torch.from_numpy(summed - logits + guess).to(like))
 
-    triage = Triage(states.shape[1], summed.shape[1], costly[0], cheap)
+    triage = Triage(states.shape[1], summed.shape[1], costly, cheap)
     share = fit_triage(triage, states, scales, logits, decided, model.multilabel)
     return Fused(model.branches, model.arguments["pattern"], model.scale, model.multilabel, triage=triage), share
 
@@ -176,7 +186,8 @@ def fit(
     pattern = kept[0][1].arguments["pattern"] if isinstance(kept[0][1], MaskBranch) else task.plain_pattern
     model = Fused([branch for _, branch in kept], pattern, fusion.scale, multilabel=bool(sets))
     model, asked = (model, None) if tuned else add_triage(model, [features[n] for n, _ in kept], pool_logits, config)
-    likeness = None if tuned else pool_likeness(model.branches, [features[number].pool for number, _ in kept])
+    always_read = model.triage.cheap if model.triage else range(0 if tuned else len(kept))
+    likeness = pool_likeness({n: (model.branches[n], features[kept[n][0]].pool) for n in always_read})
     shares = [(branch, weights.get(number, 0.0) if weights else None) for number, branch in enumerate(branches)]
     cut, lessons = max(features[number].rows_cut for number, _ in kept), tuned.lessons if tuned else []
     return FitResult(
@@ -217,7 +228,7 @@ def train_masks(
     if not fits:
         return result
     if kept := next((found for found in fits if found.model is trained.model), None):
-        result = replace(result, asked=kept.asked, likeness=kept.likeness)  # which belong to its own branches
+        result = replace(result, likeness=kept.likeness)  # which belongs to its own branches
     return replace(result, weights=fits[0].weights, tuned=fits[0].tuned, weak_accuracy=fits[0].weak_accuracy)
 
 # %% ../../nbs/fewshot/fit.ipynb #02ed5f62
@@ -232,7 +243,8 @@ def add_gate(result: FitResult, screening: GateFeatures, task: Task) -> FitResul
         threshold = find_threshold(
             to_classes + log_softmax(held_out.logits, 1).max(1) / screening.steepness, to_outliers
         )
-    gate = Gate(read.width, task.n_classes, [*same, True].index(True), len(screening.prototypes.outliers), other.place)
+    n_outliers = len(screening.prototypes.outliers) + len(screening.prototypes.groups)
+    gate = Gate(read.width, task.n_classes, [*same, True].index(True), n_outliers, other.place)
     gate.set_prototypes(screening.prototypes, threshold, screening.steepness)
 
     def gated(logits: np.ndarray, nearness: np.ndarray) -> np.ndarray:
@@ -310,6 +322,7 @@ def _fit_with_mask(
     if task.label_sets or not trains:
         gated = task.other and not any(isinstance(branch, EMBEDDERS) for branch in others)  # on the mask's backbone
         return fit(task, [*masks, *others], config, rng, wording, needed=0 if gated else None), wording
+    config = replace(config, triage=False)  # whose guess would be of the mask as it was before its training
     fits = [fit(task, [branch, *others], config, rng, wording, needed=0) for branch in masks]
     return train_masks(setup, [found.model for found in fits], fits, distil), wording
 

@@ -315,7 +315,7 @@ def combine(
         prior.guide_sharpness * weighed.logits,
     )
     joint = np.concatenate(kept, 1)
-    weights, offsets = cluster(joint[n:], base_logits[n:], settings.components, shares(weighed.logits).priors)
+    weights, offsets = cluster(joint[n:], base_logits[n:], settings.components, shares(weighed.logits).priors, prior)
     trust = weights.any() * pool_trust(len(first.pool), n, n_classes, prior)
     weights, offsets = trust * weights, trust * offsets
     clusters = joint @ weights + offsets

@@ -157,7 +157,7 @@ class Fused(Network):
     def _summed(self, features: Sequence[Tensor], guess: bool = False) -> Tensor:
         parts = [branch.logits(part) for branch, part in zip(self.branches, features)]
         if guess and self.triage:
-            parts[self.triage.source] = self.triage(features)
+            parts = [self.triage(features), *(part for n, part in enumerate(parts) if n not in self.triage.costly)]
         return self.rated(torch.stack(parts).sum(0))
 
     def decide(self, features: Sequence[Tensor]) -> Tensor:
@@ -178,14 +178,16 @@ class Fused(Network):
         "`features`, but for those that the triage makes `decide` ignore."
         if not self.triage:
             return self.features(self.apart(prompts))
-        costly, apart = self.branches[number := self.triage.source], self.apart(prompts)
+        branches, apart = self.branches, self.apart(prompts)
+        waiting = sorted(set(self.triage.costly) - {self.gate and self.gate.source})
         features = [
-            branch.centre.repeat(len(prompts), 1) if branch is costly else branch.read(part).to(branch.centre)
-            for branch, part in zip(self.branches, apart)
+            branch.centre.repeat(len(prompts), 1) if n in waiting else branch.read(apart[n]).to(branch.centre)
+            for n, branch in enumerate(branches)
         ]
         doubted = margins(self._summed(features, guess=True), self.multilabel) <= self.triage.threshold
         if rows := doubted.nonzero()[:, 0].tolist():
-            features[number][doubted] = costly.read([apart[number][row] for row in rows]).to(costly.centre)
+            for n in waiting:
+                features[n][doubted] = branches[n].read([apart[n][row] for row in rows]).to(features[n])
         return features
 
     def forward(self, prompts: Sequence[BranchPrompts]) -> Tensor:

@@ -4,14 +4,17 @@
 
 # %% auto #0
 __all__ = ['GATE_PRIORS', 'STRAY', 'GROUP', 'GatePriors', 'Prototypes', 'prototypes', 'held_out_nearness', 'find_threshold',
-           'pool_groups', 'unclaimed', 'with_groups', 'Gate', 'GateFeatures']
+           'pool_groups', 'with_groups', 'Gate', 'GateFeatures']
 
 # %% ../../nbs/fewshot/other.ipynb #179fbc7e
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from warnings import catch_warnings
 
 import numpy as np
 import torch
+from scipy.stats import poisson
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
@@ -28,6 +31,9 @@ class GatePriors:
     loss: float = 0.08  # the share of the classes' own texts that may be turned away
     steepness: float = 4.0  # logits for each standard deviation of the nearness of the classes' own texts
     folds: int = 5
+    far_share: float = 0.3  # of the pool, in which groups of strays are sought
+    group_size: int = 10
+    group_weight: float = 0.7  # w. More catches the kinds of stray that the pool has, and less those that it lacks
 
 
 GATE_PRIORS = GatePriors()
@@ -40,13 +46,14 @@ class Prototypes:
     centre: np.ndarray  # [width]
     classes: np.ndarray  # [classes, width]
     outliers: np.ndarray  # [outliers, width]
-    floors: np.ndarray | float = 0  # added to the nearness to each outlier
+    groups: np.ndarray  # [groups, width], from the pool: see below
 
     def nearness(self, states: np.ndarray) -> np.ndarray:
-        "`[2, texts]`: to the nearest class, and to the nearest outlier."
+        "`[2, texts]`: to the nearest class, and to the nearest outlier, each less that to the nearest group."
         vectors = normalize(states - self.centre) if len(states) else states
-        cosines = vectors @ self.classes.T, vectors @ self.outliers.T + self.floors
-        return np.stack([part.max(1, initial=-np.inf) for part in cosines])
+        cosines = vectors @ self.classes.T, vectors @ self.outliers.T
+        to_groups = (vectors @ self.groups.T).max(1, initial=0)
+        return np.stack([part.max(1, initial=-np.inf) for part in cosines]) - to_groups
 
 
 def _outliers(strays: np.ndarray) -> np.ndarray:
@@ -69,14 +76,16 @@ def prototypes(states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> Pro
     classes = normalize(names + np.eye(len(names))[labels[known]].T @ vectors[known])
     outliers = _outliers(vectors[~known])
     shared = GATE_PRIORS.mean_shrinkage * classes.mean(0)
-    return Prototypes(centre, classes - shared, outliers - shared)
+    return Prototypes(centre, classes - shared, outliers - shared, groups=classes[:0])
 
 # %% ../../nbs/fewshot/other.ipynb #226c88d6
-def held_out_nearness(states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> np.ndarray:
+def held_out_nearness(
+    states: np.ndarray, labels: np.ndarray, names: np.ndarray, make: Callable[..., Prototypes] = prototypes
+) -> np.ndarray:
     "`[2, texts]`: each labelled text's nearness to prototypes that were made without it."
     found = np.zeros((2, len(labels)))
     for held in stratified_folds(labels, GATE_PRIORS.folds):
-        found[:, held] = prototypes(states[~held], labels[~held], names).nearness(states[held])
+        found[:, held] = make(states[~held], labels[~held], names).nearness(states[held])
     return found
 
 
@@ -87,48 +96,32 @@ def find_threshold(to_classes: np.ndarray, to_outliers: np.ndarray) -> float:
     return float(np.quantile(to_classes if lost.all() else to_classes[~lost], allowance, method="weibull"))
 
 # %% ../../nbs/fewshot/other.ipynb #84c2cb81
-def pool_groups(pool: np.ndarray, n_labelled: int) -> np.ndarray:
-    "`[groups, width]`: the mean of each that is too large to tell of any one text."
-    if (count := min(n_labelled // 2, len(pool) // (4 * GROUP))) < 2:
-        return pool[:0]
+def pool_groups(vectors: np.ndarray, classes: np.ndarray, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    "The prototypes, `[groups, width]`, and sizes of those that are too large to tell of any one text."
+    near = (vectors @ classes.T).max(1)
+    far = vectors[near < np.quantile(near, GATE_PRIORS.far_share)]
+    if not (count := len(far) // GATE_PRIORS.group_size):
+        return vectors[:0], np.zeros(0)
     with catch_warnings(action="ignore"):  # that a pool of copies has fewer groups
-        found = KMeans(count, n_init=1, max_iter=20, random_state=0).fit(pool)
-    return found.cluster_centers_[np.bincount(found.labels_, minlength=count) >= GROUP]
+        centres = KMeans(count, n_init=1, max_iter=20, random_state=0).fit(far).cluster_centers_
+    cosines = vectors @ (normalize(centres) - shared).T
+    members = np.eye(count)[cosines.argmax(1)] * (cosines.max(1) > near)[:, None]
+    large = members.sum(0) >= GROUP
+    return (normalize(members.T @ vectors) - shared)[large], members.sum(0)[large]
 
 
-def unclaimed(groups: np.ndarray, members: np.ndarray, found: Prototypes, far: float) -> Prototypes:
-    "`found`, with as its only outliers the `groups` that are no labelled text's nearest, and less near than `far`."
-    if not (len(groups) and len(members)):
-        return replace(found, outliers=found.outliers[:0])
-    vectors = normalize(groups - found.centre)
-    empty = ~np.isin(range(len(groups)), ((members - found.centre) @ vectors.T).argmax(1))
+def with_groups(states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool: np.ndarray) -> Prototypes:
+    "`prototypes`, and the `pool`'s groups."
+    found, known = prototypes(states, labels, names), labels != STRAY
+    if not (known.any() and len(pool)):
+        return found
     shared = found.classes.mean(0) * GATE_PRIORS.mean_shrinkage / (1 - GATE_PRIORS.mean_shrinkage)
-    return replace(found, outliers=vectors[empty & (found.nearness(groups)[0] < far)] - shared)
-
-
-def with_groups(
-    states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool: np.ndarray
-) -> tuple[Prototypes, np.ndarray]:
-    "`prototypes` and `held_out_nearness`, with the `pool`'s unclaimed groups among the outliers."
-    found, nearness, known = (
-        prototypes(states, labels, names),
-        held_out_nearness(states, labels, names),
-        labels != STRAY,
-    )
-    if not len(groups := pool_groups(pool, known.sum())):
-        return found, nearness
-    far, to_groups = np.quantile(nearness[0, known], 0.75), np.zeros(len(labels))
-    for held in stratified_folds(labels, GATE_PRIORS.folds):
-        without = prototypes(states[~held], labels[~held], names)
-        to_groups[held] = unclaimed(groups, states[known & ~held], without, far).nearness(states[held])[1]
-    leads = np.maximum(to_groups - nearness[0], 0)[known]
-    handicap, more = (
-        np.quantile(leads, 1 - GATE_PRIORS.loss / 2, method="weibull"),
-        unclaimed(groups, states[known], found, far),
-    )
-    floors = np.r_[np.zeros(len(found.outliers)), np.full(len(more.outliers), -handicap)]
-    found = replace(found, outliers=np.r_[found.outliers, more.outliers], floors=floors)
-    return found, np.stack([nearness[0], np.maximum(nearness[1], to_groups - handicap)])
+    groups, sizes = pool_groups(normalize(pool - found.centre), found.classes, shared)
+    vectors, labels = normalize(states[known] - found.centre), labels[known]
+    others = (names + np.eye(len(names))[labels].T @ vectors)[labels] - vectors  # of each row's class
+    choices = np.c_[vectors @ groups.T, (vectors * (normalize(others) - shared)).sum(1)].argmax(1)
+    evidence = poisson.sf(np.bincount(choices, minlength=len(groups) + 1)[:-1], sizes * len(labels) / len(pool))
+    return replace(found, groups=GATE_PRIORS.group_weight * evidence[:, None] ** 2 * groups)
 
 # %% ../../nbs/fewshot/other.ipynb #c19e2b43
 class Gate(nn.Module):
@@ -146,7 +139,7 @@ class Gate(nn.Module):
         self.arguments = {"source": source, "n_outliers": n_outliers, "place": place}
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("classes", torch.zeros(n_classes, width))
-        # The threshold is the first outlier: a vector of zeros, with the threshold as its floor.
+        # First a vector of zeros and the groups, which have the threshold as their floor. Then the outliers proper.
         self.register_buffer("outliers", torch.zeros(1 + n_outliers, width))
         self.register_buffer("floors", torch.zeros(1 + n_outliers))
         self.register_buffer("steepness", torch.zeros(()))
@@ -155,10 +148,10 @@ class Gate(nn.Module):
         for buffer, value in (
             (self.centre, found.centre),
             (self.classes, found.classes),
-            (self.outliers[1:], found.outliers),
+            (self.outliers[1:], np.r_[found.groups, found.outliers]),
         ):
             buffer.copy_(torch.from_numpy(value))
-        self.floors.copy_(torch.from_numpy(np.r_[threshold, found.floors + np.zeros(len(found.outliers))]))
+        self.floors[: 1 + len(found.groups)] = threshold
         self.steepness.fill_(steepness)
 
     def beside(self, logits: Tensor, log_odds: Tensor) -> Tensor:
@@ -181,7 +174,9 @@ class GateFeatures:
         self.rows, self.labels = examples.rows + other.rows, np.array(examples.labels + [STRAY] * len(other.rows), int)
         states, pool = (branch.states(branch.prompts(rows)) for rows in (self.rows, examples.pool))
         names = branch.class_vectors.detach().cpu().double().numpy()
-        self.prototypes, self.labelled = with_groups(states, self.labels, names, pool)
+        make = partial(with_groups, pool=pool)
+        self.prototypes = make(states, self.labels, names)
+        self.labelled = held_out_nearness(states, self.labels, names, make)
         self.pool = self.prototypes.nearness(pool)
         self.members = self.labelled[:, : len(examples.rows)] if examples.rows else self.pool
         self.threshold = find_threshold(*self.members)

@@ -8,7 +8,7 @@ __all__ = ['STEPS', 'SMALL_POOL', 'LEAST_POOL', 'LEAST_BATCH', 'NOTABLE_SHIFT', 
            'cluster', 'pool_trust', 'negative_log_likelihood', 'confidence_factors', 'pool_likeness', 'shift']
 
 # %% ../../nbs/fewshot/pool.ipynb #31f93349
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,14 +83,16 @@ def matching_offsets(logits: np.ndarray, priors: np.ndarray, steps: int = 20) ->
     return offsets
 
 # %% ../../nbs/fewshot/pool.ipynb #7d14f2ac
-def gaussians(points: np.ndarray, memberships: np.ndarray, shrinkage: float = 0) -> tuple[np.ndarray, np.ndarray]:
+def gaussians(
+    points: np.ndarray, memberships: np.ndarray, shrinkage: float = 0, roundness: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
     "The M-step: weights and offsets of the classes' log densities, which are linear when they share a covariance."
     sizes = memberships.sum(0) + 1e-6
     means = memberships.T @ points / sizes[:, None]  # [classes, components]
     covariance = (points.T @ points - (means.T * sizes) @ means) / len(points)
     means *= (sizes / (sizes + shrinkage))[:, None]
-    floor = 1e-3 * points.var()  # for a pool of a few texts, many times repeated
-    weights = np.linalg.solve(covariance + floor * np.eye(len(covariance)), means.T)
+    ball = roundness * covariance.diagonal().mean() + 1e-3 * points.var()  # not zero, even for a pool of copies
+    weights = np.linalg.solve((1 - roundness) * covariance + ball * np.eye(len(covariance)), means.T)
     return weights, -0.5 * (means.T * weights).sum(0)
 
 # %% ../../nbs/fewshot/pool.ipynb #5978bc1b
@@ -107,12 +109,12 @@ def principal_axes(features: np.ndarray, count: int) -> np.ndarray:
     "`[width, count]` or narrower: the directions in which the `features` vary most."
     if not np.ptp(features, axis=0).any():
         return np.zeros((features.shape[1], 0))
-    pca = PCA(min(count, features.shape[1]), iterated_power=4, random_state=0).fit(features)
+    pca = PCA(min(count, features.shape[1]), iterated_power=4, random_state=0).fit(features.astype(np.float32))
     return pca.components_[pca.explained_variance_ratio_ > 1e-9].T
 
 
 def cluster(
-    features: np.ndarray, base_logits: np.ndarray, components: int, priors: np.ndarray
+    features: np.ndarray, base_logits: np.ndarray, components: int, priors: np.ndarray, prior: Priors = PRIORS
 ) -> tuple[np.ndarray, np.ndarray]:
     "The weights, `[features, classes]`, and offsets that the clusters add to the `base_logits`."
     count = component_count(components, len(features), len(priors))
@@ -121,7 +123,7 @@ def cluster(
     points, logits = (features - features.mean(0)) @ axes, base_logits
     for _ in range(STEPS):
         memberships = softmax(logits + matching_offsets(logits, priors, steps=5), 1)
-        weights, offsets = gaussians(points, memberships, shrinkage=SMALL_POOL)
+        weights, offsets = gaussians(points, memberships, SMALL_POOL, prior.roundness)
         logits = base_logits + points @ weights + offsets
     return axes @ weights, offsets - features.mean(0) @ axes @ weights
 
@@ -158,9 +160,9 @@ def confidence_factors(
 LEAST_POOL, LEAST_BATCH, NOTABLE_SHIFT = 50, 20, 0.1
 
 
-def pool_likeness(branches: Sequence[Branch], pools: Sequence[np.ndarray]) -> dict[str, Any] | None:
-    "Which of the `branches` is to compare, and the spread of its pool."
-    for number, (branch, pool) in enumerate(zip(branches, pools)):
+def pool_likeness(read: Mapping[int, tuple[Branch, np.ndarray]]) -> dict[str, Any] | None:
+    "Of some branches and their pools, by number: which is to compare, and the spread of its pool."
+    for number, (branch, pool) in read.items():
         if isinstance(branch, EMBEDDERS) and len(pool) >= LEAST_POOL:
             offsets = pool - branch.centre.cpu().numpy()
             spread = float((offsets**2).sum(1).mean()) + 1e-12
