@@ -48,11 +48,10 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
 
         given: dict[str, Any] = {"classes": split.classes, "precision": run.precision, "cache": folder / "cache"}
         refitted, more = ASCMClassifier(verbose=False, **given), split.pool.iloc[split.pool_order()[:20]]
-        cached = {}
-        for name, labelled in (("first fit", split.labelled), ("refit", pd.concat([split.labelled, more]))):
-            start = time.perf_counter()
-            refitted.fit(texts(labelled), labelled["label"], texts(split.pool))
-            cached[name] = round(time.perf_counter() - start, 1)
+        refitted.fit(texts(split.labelled), split.labelled["label"], texts(split.pool))
+        labelled, start = pd.concat([split.labelled, more]), time.perf_counter()
+        refitted.fit(texts(labelled), labelled["label"], texts(split.pool))
+        refit = round(time.perf_counter() - start, 1)
         student = ASCMClassifier(student=STUDENT, verbose=False, **given)
         student.fit(texts(split.labelled), split.labelled["label"], texts(split.pool)).set_params(cache=None)
 
@@ -72,5 +71,5 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     predictors = {"ours": ours.predict, "student": student.predict, "pipeline": zero_shot}
     seconds = race({name: timed(name, predict) for name, predict in predictors.items()}, ROUNDS)
     quality = {name: scores(split.test["label"][: TURN * ROUNDS], answers[8:]) for name, answers in said.items()}
-    found = {"pool": len(split.pool), "fit": fit, **cached, "asked": ours.report_["asked_share"]}
+    found = {"pool": len(split.pool), "fit": fit, "refit": refit, "asked": ours.report_["asked_share"]}
     return found | {"seconds": seconds, "scores": quality}

@@ -27,6 +27,9 @@ SETFIT_ON_JOBS = [
     for task in ("ade", "twitter_complaints", "tw_irony", "amazon_counterfactual")
 ]
 STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
+MULTILINGUAL = [
+    job(task, "multilingual", labels) for task in ("tweets_es", "tweets_fr", "eprstmt", "gnad") for labels in (0, 30)
+]
 FINDING = {task: replace(job(task, "finding", 0), seeds=(1, 2, 3)) for task in WANTED}
 COUNTING = {task: replace(job(task, "counting", 30), seeds=ONCE) for task in JOBS}
 WEAK = {task: replace(job(task, "weak labels", 20), seeds=ONCE) for task in JOBS}
@@ -86,6 +89,7 @@ GRID = {
     "jobs-peers": PEERS_ON_JOBS,
     "jobs-setfit": SETFIT_ON_JOBS,
     "stability": STABILITY,
+    "multilingual": MULTILINGUAL,
     "finding": list(FINDING.values()),
     "counting": list(COUNTING.values()),
     "weak": list(WEAK.values()),

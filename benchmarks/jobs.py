@@ -20,9 +20,10 @@ from acat_ascm.core.messages import verbosity
 from acat_ascm.fewshot.config import FAST
 from acat_ascm.fewshot.fit import read_classes
 from acat_ascm.sources import window_means
-from acat_ascm.sources.embedder import EmbedderBranch
+from acat_ascm.sources.embedder import Embedder, EmbedderBranch
 from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, Entailment, EntailmentBranch
-from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES
+from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES, Language
+from acat_ascm.sources.mask import Mask
 from benchmarks.methods import fitted, scores
 from benchmarks.peers import PENALTIES
 from benchmarks.tasks import Run, Split, texts
@@ -39,6 +40,21 @@ def ours(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]
     model = fitted(run, split, cache)
     found = {name: model.report_[name] for name in ("sources", "asked_share")}
     return {"defaults": found | {"test": scores(split.test["label"], model.predict(texts(split.test)))}}
+
+
+def multilingual(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, float]:
+    "Macro-F1 on the first 300 rows of the pool, with and without the multilingual entailment model."
+    split, embedder = replace(split, pool=split.pool.sort_index()[:300]), Embedder(Language().embedders[0])
+    contestants = {
+        "mask and encoder": [Mask(), embedder],
+        "encoder and entailment": [embedder, Entailment()],
+        "entailment alone": [Entailment()],
+    }
+    said = {
+        name: fitted(run, split, cache, sources=sources).predict(texts(split.pool))
+        for name, sources in contestants.items()
+    }
+    return {name: scores(split.pool["label"], answers)["macro_f1"] for name, answers in said.items()}
 
 
 def stability(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, float]:

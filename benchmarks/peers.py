@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from datasets import Dataset
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
@@ -53,8 +54,10 @@ class SetFit:
     max_length: int = 256  # as in its paper, and as for us
     training_length: int | None = None  # fewer tokens while it trains, to save time
 
-    def fit(self, texts: list[str], labels: list[str], seed: int) -> Callable[[list[str]], np.ndarray]:
-        "A function from texts to the probabilities of the sorted labels."
+    def fit(
+        self, texts: list[str], labels: list[str], seed: int, dtype: torch.dtype = torch.float32
+    ) -> Callable[[list[str]], np.ndarray]:
+        "A function from texts to the probabilities of the sorted labels, whose encoder runs in `dtype`."
         from setfit import SetFitModel, Trainer, TrainingArguments
 
         model = SetFitModel.from_pretrained(self.model, head_params={"class_weight": "balanced"})
@@ -65,5 +68,5 @@ class SetFit:
                 scratch, self.batch_size, self.epochs, self.max_steps, seed=seed, save_strategy="no", report_to="none"
             )
             Trainer(model=model, args=arguments, train_dataset=table).train()
-        model.model_body.max_seq_length = self.max_length
+        model.model_body.to(dtype).max_seq_length = self.max_length
         return lambda new: model.predict_proba(new, as_numpy=True)

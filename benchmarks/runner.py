@@ -28,6 +28,7 @@ METHODS: dict[str, Callable[[Run, Split, int, str | None], dict[str, Any]]] = {
     "counting": finding.counting,
     "weak labels": finding.weak_labels,
     "stability": jobs.stability,
+    "multilingual": jobs.multilingual,
     **PEERS,
     "parts": methods.parts,
     "labelling": labelling,
