@@ -2277,6 +2277,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'acat_ascm/fewshot/other.py'),
                                          'acat_ascm.fewshot.other.prototypes': ( 'fewshot/other.html#prototypes',
                                                                                  'acat_ascm/fewshot/other.py'),
+                                         'acat_ascm.fewshot.other.suspicion_of': ( 'fewshot/other.html#suspicion_of',
+                                                                                   'acat_ascm/fewshot/other.py'),
                                          'acat_ascm.fewshot.other.with_groups': ( 'fewshot/other.html#with_groups',
                                                                                   'acat_ascm/fewshot/other.py')},
             'acat_ascm.fewshot.pool': { 'acat_ascm.fewshot.pool.Shares': ('fewshot/pool.html#shares', 'acat_ascm/fewshot/pool.py'),

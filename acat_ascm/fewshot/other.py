@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['GATE_PRIORS', 'STRAY', 'GROUP', 'GatePriors', 'Prototypes', 'prototypes', 'held_out_nearness', 'find_threshold',
-           'pool_groups', 'with_groups', 'Gate', 'GateFeatures']
+           'pool_groups', 'with_groups', 'suspicion_of', 'Gate', 'GateFeatures']
 
 # %% ../../nbs/fewshot/other.ipynb #179fbc7e
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from warnings import catch_warnings
 
 import numpy as np
 import torch
-from scipy.stats import poisson
+from scipy.stats import mannwhitneyu, poisson
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
@@ -110,7 +110,9 @@ def pool_groups(vectors: np.ndarray, classes: np.ndarray, shared: np.ndarray) ->
     return (normalize(members.T @ vectors) - shared)[large], members.sum(0)[large]
 
 
-def with_groups(states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool: np.ndarray) -> Prototypes:
+def with_groups(
+    states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool: np.ndarray, suspicion: float = 1
+) -> Prototypes:
     "`prototypes`, and the `pool`'s groups."
     found, known = prototypes(states, labels, names), labels != STRAY
     if not (known.any() and len(pool)):
@@ -121,7 +123,17 @@ def with_groups(states: np.ndarray, labels: np.ndarray, names: np.ndarray, pool:
     others = (names + np.eye(len(names))[labels].T @ vectors)[labels] - vectors  # of each row's class
     choices = np.c_[vectors @ groups.T, (vectors * (normalize(others) - shared)).sum(1)].argmax(1)
     evidence = poisson.sf(np.bincount(choices, minlength=len(groups) + 1)[:-1], sizes * len(labels) / len(pool))
-    return replace(found, groups=GATE_PRIORS.group_weight * evidence[:, None] ** 2 * groups)
+    return replace(found, groups=GATE_PRIORS.group_weight * (suspicion * evidence[:, None]) ** 2 * groups)
+
+# %% ../../nbs/fewshot/other.ipynb #ffeb79b3
+def suspicion_of(pool: np.ndarray, states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> float:
+    "From 0 to 1: how clearly the `pool` holds texts that fit no class."
+    if not (len(pool) and (known := labels != STRAY).any()):
+        return 0
+    folds, of_pool = stratified_folds(labels, GATE_PRIORS.folds), []
+    for turn, held in enumerate(folds):  # so that both kinds of text face the same prototypes
+        of_pool += [*prototypes(states[~held], labels[~held], names).nearness(pool[turn :: len(folds)])[0]]
+    return float(1 - mannwhitneyu(of_pool, held_out_nearness(states, labels, names)[0, known], alternative="less")[1])
 
 # %% ../../nbs/fewshot/other.ipynb #c19e2b43
 class Gate(nn.Module):
@@ -174,7 +186,7 @@ class GateFeatures:
         self.rows, self.labels = examples.rows + other.rows, np.array(examples.labels + [STRAY] * len(other.rows), int)
         states, pool = (branch.states(branch.prompts(rows)) for rows in (self.rows, examples.pool))
         names = branch.class_vectors.detach().cpu().double().numpy()
-        make = partial(with_groups, pool=pool)
+        make = partial(with_groups, pool=pool, suspicion=suspicion_of(pool, states, self.labels, names))
         self.prototypes = make(states, self.labels, names)
         self.labelled = held_out_nearness(states, self.labels, names, make)
         self.pool = self.prototypes.nearness(pool)
