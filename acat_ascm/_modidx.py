@@ -2255,6 +2255,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'acat_ascm/fewshot/other.py'),
                                          'acat_ascm.fewshot.other.Gate.forward': ( 'fewshot/other.html#gate.forward',
                                                                                    'acat_ascm/fewshot/other.py'),
+                                         'acat_ascm.fewshot.other.Gate.had_examples': ( 'fewshot/other.html#gate.had_examples',
+                                                                                        'acat_ascm/fewshot/other.py'),
                                          'acat_ascm.fewshot.other.Gate.set_prototypes': ( 'fewshot/other.html#gate.set_prototypes',
                                                                                           'acat_ascm/fewshot/other.py'),
                                          'acat_ascm.fewshot.other.GateFeatures': ( 'fewshot/other.html#gatefeatures',

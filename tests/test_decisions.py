@@ -177,3 +177,13 @@ def test_a_student_copies_the_decision(tiny, decision):
 def test_a_decision_that_cannot_be_made_is_refused_before_a_model_loads(no_model, arguments, labels, message):
     with pytest.raises(InputError, match=message):
         ASCMClassifier(**arguments).fit(labels and ["one text", "another"], labels)
+
+
+def test_a_gate_with_only_the_pools_groups_doubts_no_label_of_none(tiny):
+    texts, labels, strays = known_and_stray(240, seed=0)
+    classifier = fit(tiny, texts[:40], labels[:40], texts[40:] + strays, other="none")
+    assert classifier._network.gate.arguments["n_outliers"] and classifier.predict(texts[50:51])[0] == labels[50]
+    sheet = classifier.suggest([texts[50], texts[51]], ["none", None])
+    assert "check its label" not in set(sheet["reason"])
+    taught = fit(tiny, texts[:40] + strays[:6], labels[:40] + ["none"] * 6, texts[40:], other="none")
+    assert "check its label" in set(taught.suggest([texts[50], texts[51]], ["none", None])["reason"])

@@ -29,7 +29,7 @@ def test_the_headline_and_the_losses():
     assert f"**{ours[30]:.1f} with 30 labels**" in README
     assert all(f"**{ours[count]:.1f}, against {peers[count]:.1f}**" in README for count in (100, 300))
     behind = table.drop(columns=OURS).max(axis=1) - table[OURS]
-    assert named_after("more than four points ahead of us on") == {task for task, _ in behind[behind > 4].index}
+    assert named_after("more than three points ahead of us on") == {task for task, _ in behind[behind > 3].index}
 
 
 def test_the_figures_for_names_alone():

@@ -108,8 +108,8 @@ def _verdicts(
     logits, states = network.logits_and_states(network.prompts(rows))
     answers, n_classes = Answers.from_logits(logits.double().numpy(), network.multilabel), logits.shape[1]
     verdicts = dict(enumerate(zip(map(np.flatnonzero, answers.chosen), answers.confidence)))
-    if (gate := network.arguments.get("gate")) and not gate["n_outliers"]:  # it can't judge what it had no examples of
-        verdicts |= {row: (np.array(label), 0.0) for row, label in enumerate(given) if label == [gate["place"]]}
+    if isinstance(network, Fused) and (gate := network.gate) and not gate.had_examples:  # so it can't judge strays
+        verdicts |= {row: (np.array(label), 0.0) for row, label in enumerate(given) if label == [gate.place]}
     n_learnt = report["estimate"]["rows"] if report.get("review") else None
     if n_learnt and 2 * len(given) >= n_learnt:
         verdicts |= contradicted_labels(network, rows, states, multi_hot(given, range(n_classes)))

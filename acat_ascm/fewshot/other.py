@@ -166,6 +166,11 @@ class Gate(nn.Module):
         self.floors[: 1 + len(found.groups)] = threshold
         self.steepness.fill_(steepness)
 
+    @property
+    def had_examples(self) -> bool:
+        "Whether it was shown labelled strays."
+        return bool((self.floors[1:] == 0).any())
+
     def beside(self, logits: Tensor, log_odds: Tensor) -> Tensor:
         "The classes' `logits` with that of none of these, given its `log_odds` for each row."
         stray = log_odds[:, None] + logits.logsumexp(1, keepdim=True)
