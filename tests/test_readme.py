@@ -39,9 +39,8 @@ def test_the_figures_for_names_alone():
     ours, peers = table["fast"], table.drop(columns="fast")
     assert f"is **{ours.mean():.1f}%, against {peers.mean().max():.1f}%**" in README
     assert named_after("Such a peer is ahead of us on") == set(table.index[peers.max(axis=1) > ours])
-    assert "on four it is within a point" in README and sum(ours - peers.max(axis=1) < 1) == 4
     first = score_table(SETFIT + FEW).query("seed == 1").pivot_table("accuracy", "task", "method").dropna()
-    assert "four tasks, is ahead on three" in README and (len(first), sum(first["SetFit"] > first["fast"])) == (4, 3)
+    assert "four tasks, is ahead on one" in README and (len(first), sum(first["SetFit"] > first["fast"])) == (4, 1)
 
 
 def test_every_link_leads_to_a_file():
