@@ -74,7 +74,7 @@ def test_the_test_labels_change_nothing_but_their_own_score(tmp_path):
         measure(RUN, write(tmp_path / str(flipped), flipped), tmp_path)["results"]["splits"][0]["defaults"]
         for flipped in (False, True)
     )
-    assert honest.pop("test")["accuracy"] > 0.8 > misled.pop("test")["accuracy"] and honest == misled
+    assert honest.pop("test")["accuracy"] > misled.pop("test")["accuracy"] + 0.5 and honest == misled
 
 
 def test_the_variant_with_everything_is_the_fit_itself(tmp_path):
