@@ -68,5 +68,6 @@ class SetFit:
                 scratch, self.batch_size, self.epochs, self.max_steps, seed=seed, save_strategy="no", report_to="none"
             )
             Trainer(model=model, args=arguments, train_dataset=table).train()
-        model.model_body.to(dtype).max_seq_length = self.max_length
+        model.model_body.max_seq_length = self.max_length
+        model.model_body.to(dtype)
         return lambda new: model.predict_proba(new, as_numpy=True)

@@ -47,6 +47,7 @@ class Prototypes:
     classes: np.ndarray  # [classes, width]
     outliers: np.ndarray  # [outliers, width]
     groups: np.ndarray  # [groups, width], from the pool: see below
+    shared: np.ndarray  # [width]: what has been taken off every prototype
 
     def nearness(self, states: np.ndarray) -> np.ndarray:
         "`[2, texts]`: to the nearest class, and to the nearest outlier, each less that to the nearest group."
@@ -76,7 +77,7 @@ def prototypes(states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> Pro
     classes = normalize(names + np.eye(len(names))[labels[known]].T @ vectors[known])
     outliers = _outliers(vectors[~known])
     shared = GATE_PRIORS.mean_shrinkage * classes.mean(0)
-    return Prototypes(centre, classes - shared, outliers - shared, groups=classes[:0])
+    return Prototypes(centre, classes - shared, outliers - shared, groups=classes[:0], shared=shared)
 
 # %% ../../nbs/fewshot/other.ipynb #226c88d6
 def held_out_nearness(
@@ -117,11 +118,10 @@ def with_groups(
     found, known = prototypes(states, labels, names), labels != STRAY
     if not (known.any() and len(pool)):
         return found
-    shared = found.classes.mean(0) * GATE_PRIORS.mean_shrinkage / (1 - GATE_PRIORS.mean_shrinkage)
-    groups, sizes = pool_groups(normalize(pool - found.centre), found.classes, shared)
+    groups, sizes = pool_groups(normalize(pool - found.centre), found.classes, found.shared)
     vectors, labels = normalize(states[known] - found.centre), labels[known]
     others = (names + np.eye(len(names))[labels].T @ vectors)[labels] - vectors  # of each row's class
-    choices = np.c_[vectors @ groups.T, (vectors * (normalize(others) - shared)).sum(1)].argmax(1)
+    choices = np.c_[vectors @ groups.T, (vectors * (normalize(others) - found.shared)).sum(1)].argmax(1)
     evidence = poisson.sf(np.bincount(choices, minlength=len(groups) + 1)[:-1], sizes * len(labels) / len(pool))
     return replace(found, groups=GATE_PRIORS.group_weight * (suspicion * evidence[:, None]) ** 2 * groups)
 
