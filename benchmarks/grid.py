@@ -23,7 +23,8 @@ NO_POOL = [replace(run, pool=False, settings={"folds": 0}) for run in ON_JOBS]
 PEERS_ON_JOBS = [job(task, peer, labels) for task in JOBS for peer in JOB_PEERS[1:] for labels in COUNTS]
 PEERS_ON_JOBS += [job(task, JOB_PEERS[0], 0) for task in JOBS]
 SETFIT_ON_JOBS = [
-    replace(job(task, "SetFit", 30), seeds=ONCE)
+    replace(job(task, "SetFit", labels), seeds=ONCE)
+    for labels in (30, 100)
     for task in ("ade", "twitter_complaints", "tw_irony", "amazon_counterfactual")
 ]
 STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
