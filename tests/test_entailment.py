@@ -16,9 +16,9 @@ from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
-from acat_ascm.fewshot.triage import Triage, fit_triage, margins
+from acat_ascm.fewshot.triage import GLANCE, Stage, fit_stage, margins, safe_margin
 from acat_ascm.lessons.course import make_tiny_entailer, make_tiny_model, toy_texts
-from acat_ascm.sources import Embedder, Entailment, Mask, NGrams
+from acat_ascm.sources import Block, Branch, Embedder, Entailment, Mask, NGrams
 from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, EntailmentBranch
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")

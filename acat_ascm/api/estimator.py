@@ -391,7 +391,7 @@ class SuggestMixin(AnswerMixin):
                 found = hunt(self._for_ranking()._predictor(), rows, labels, n, want, order, recall)
             else:
                 with self._cached():
-                    found = suggestions(self._network, rows, labels, n, self.report_)
+                    found = suggestions(self._for_ranking()._network, rows, labels, n, self.report_)
         return with_names(found, rows, labels, self.classes_, self._network)
 
 # %% ../../nbs/api/estimator.ipynb #333b7094

@@ -168,7 +168,7 @@ def with_full_paths(manifest: dict[str, Any], weights: bytes, folder: Path) -> d
     return _with_paths(manifest, restore)
 
 # %% ../../nbs/api/folder.ipynb #24100c9b
-FORMAT = 7
+FORMAT = 8
 MANIFEST = "model.json"
 LOCK_TIMEOUT = 300  # seconds that a writer waits for another, whose save takes a few
 

@@ -314,18 +314,22 @@ def upgrade(description: Mapping[str, Any], weights: bytes) -> tuple[Mapping[str
     "A network's description and weights, in today's format."
     description, weights = _to_format_3(description, weights)
     network = deepcopy(description["network"])
-    if description["format"] == 6 and (triage := network.get("triage")):
-        triage["costly"] = [triage.pop("source")]
-    if description["format"] >= 5 or network["kind"] != "fused":
-        return {**description, "network": network}, weights
-    if gate := network.get("gate"):
-        gate["n_outliers"] = gate.pop("n_rivals")
-    for part in (part for part in network["sources"] if "backbone" not in part):
-        arguments = {name: part.pop(name) for name in part.keys() - {"kind", "n_classes"}}
-        part |= {"arguments": arguments, "columns": None, "version": None, "probe": None}
-    tensors = safetensors.torch.load(weights).items()
+    if description["format"] >= 8 or network["kind"] != "fused":
+        return description, weights
+    if description["format"] < 5:
+        if gate := network.get("gate"):
+            gate["n_outliers"] = gate.pop("n_rivals")
+        for part in (part for part in network["sources"] if "backbone" not in part):
+            arguments = {name: part.pop(name) for name in part.keys() - {"kind", "n_classes"}}
+            part |= {"arguments": arguments, "columns": None, "version": None, "probe": None}
+    if (stage := network.get("triage")) and "source" in stage:
+        stage["costly"] = [stage.pop("source")]
+    network["triage"] = [stage] if stage else []
     renamed = {
-        name.replace(".shortcut", ".coef").replace("gate.rivals", "gate.outliers"): array for name, array in tensors
+        name.replace(".shortcut", ".coef")
+        .replace("gate.rivals", "gate.outliers")
+        .replace("triage.", "triage.0."): array
+        for name, array in safetensors.torch.load(weights).items()
     }
     return {**description, "network": network}, safetensors.torch.save(renamed)
 

@@ -179,12 +179,13 @@ class Template:
         def tokens_of(piece: Piece) -> list[int]:
             return next(shortened) if piece.kind == "field" else self.words.get(piece, [self.mask_id] * n_masks)
 
-        tokens = [(token, segment, "special") for token, segment in self.frame[0]]
+        ids, segments = [token for token, _ in self.frame[0]], [segment for _, segment in self.frame[0]]
+        places: dict[str, list[int]] = {"mask": [], "words": [], "field": []}
         for index, closing in enumerate(self.frame[1:]):
-            pieces = [piece for piece in self.pattern.pieces if piece.segment == index]
-            tokens += [(token, closing[-1][1], piece.kind) for piece in pieces for token in tokens_of(piece)]
-            tokens += [(token, segment, "special") for token, segment in closing]
-        ids, segments, kinds = zip(*tokens)
-        masks, words = (tuple(i for i, kind in enumerate(kinds) if kind == wanted) for wanted in ("mask", "words"))
-        ids = tuple(map(_intern, ids))
-        return Prompt(ids, segments, masks, words, cut=kept != lengths)
+            for piece in (piece for piece in self.pattern.pieces if piece.segment == index):
+                start = len(ids)
+                ids += map(_intern, tokens_of(piece))
+                places[piece.kind] += range(start, len(ids))
+            segments += [closing[-1][1]] * (len(ids) - len(segments)) + [segment for _, segment in closing]
+            ids += [token for token, _ in closing]
+        return Prompt(tuple(ids), tuple(segments), tuple(places["mask"]), tuple(places["words"]), cut=kept != lengths)

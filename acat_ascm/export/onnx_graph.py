@@ -84,7 +84,7 @@ class PaddedBatch(Batch):
 # %% ../../nbs/export/onnx_graph.ipynb #cb65d7bb
 def readers(network: Network) -> list[Any]:
     "The parts of `network` that take an input, in the inputs' order. One that has no graph is refused."
-    found: list[Any] = list(network.branches) if isinstance(network, Fused) else [network]
+    found: list[Any] = network.readers if isinstance(network, Fused) else [network]
     found += [reader.scout for reader in found if getattr(reader, "scout", None)]
     for reader in found:
         packed = isinstance(reader.backbone, Backbone) and reader.backbone.parts.packed
@@ -136,7 +136,7 @@ class Graph(nn.Module):
         grids = [PaddedBatch(part, reader.template) for part, reader in zip(tokens, readers(network))]
         if not isinstance(network, Fused):
             return network.probabilities(network(*grids))
-        first, scouts = (branches := network.branches)[0], iter(grids[len(network.branches) :])
+        first, scouts = (branches := network.readers)[0], iter(grids[len(network.readers) :])
         n_rows = grids[0].starts.nonzero().shape[0] // (len(first.stated) if isinstance(first, EntailmentBranch) else 1)
         torch._check(n_rows > 0)
         return network.probabilities(

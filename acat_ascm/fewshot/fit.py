@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['STAND_INS', 'WORDS_EACH', 'BEST_WORDS', 'LEAST_RATINGS', 'encode', 'subsample_pool', 'find_ranks', 'HeldOut',
-           'FitResult', 'costly_branches', 'add_triage', 'fit', 'train_masks', 'add_gate', 'add_student',
-           'read_classes', 'fit_task']
+           'FitResult', 'add_triage', 'fit', 'train_masks', 'add_gate', 'add_student', 'read_classes', 'fit_task']
 
 # %% ../../nbs/fewshot/fit.ipynb #7bdaaca9
 from collections.abc import Iterable, Sequence
@@ -32,7 +31,7 @@ from .multilabel import fuse_label_sets
 from .other import STRAY, Gate, GateFeatures, find_threshold
 from .pool import SMALL_POOL, pool_likeness
 from .student import Agreement, distil_student
-from .triage import LEAST_POOL, Triage, fit_triage
+from .triage import LEAST_POOL, Stage, fit_stage, stages
 from .tuning import tune, worth_tuning
 from .weak import NO_LABEL
 from ..sources import Branch
@@ -112,39 +111,33 @@ class FitResult:
     distilled: bool = False  # whether the pool's logits are its teachers', and not the model's own
     agreement: Agreement | None = None  # of a small student with its teacher
     tuned: bool = False  # whether a sentence encoder was
-    asked: float | None = None  # the share of the pool that a triage would ask its costly sources about
+    asked: float | None = None  # the share of the pool that a triage would ask every source about
     weak_accuracy: float | None = None
     likeness: dict[str, Any] | None = None  # what tells whether later texts are like the pool's
 
 # %% ../../nbs/fewshot/fit.ipynb #e1c70dcc
-def costly_branches(branches: Sequence[Branch]) -> list[int]:
-    "The numbers of those with a pretrained model, but for the lightest. An entailment model is always costly."
-    pretrained = [number for number, branch in enumerate(branches) if branch.backbone.identity]
-    light = [number for number in reversed(pretrained) if not isinstance(branches[number], EntailmentBranch)]
-    lightest = min(light, key=lambda number: branches[number].width, default=None)
-    return [number for number in pretrained if number != lightest]
-
-
 def add_triage(
-    model: Fused, features: Sequence[SourceFeatures], summed: np.ndarray, config: Config
+    model: Fused, features: Sequence[SourceFeatures], summed: np.ndarray, rows: Sequence[Row]
 ) -> tuple[Fused, float | None]:
-    "`model` with a triage if it can use one, and the share that that asks about. `summed` are the pool's logits."
-    costly, like = costly_branches(model.branches), model.branches[0].centre
-    cheap = [number for number in range(len(features)) if number not in costly]
-    if not (config.triage and costly and cheap and len(summed) >= LEAST_POOL):
+    "`model` with any triage, and the share that that asks every source about. `summed` are the logits of the `rows`."
+    triage, like = [Stage(model.branches, *numbers) for numbers in stages(model.branches)], model.branches[0].centre
+    if not (triage and len(rows) >= LEAST_POOL):
         return model, None
-    with torch.no_grad():
-        parts = [model.branches[number].logits(torch.from_numpy(features[number].pool).to(like)) for number in costly]
-    logits, states = torch.stack(parts).sum(0).cpu().double().numpy(), np.hstack([features[n].pool for n in cheap])
-    blocks = [block for number in cheap for block in model.branches[number].blocks]
-    scales = feature_scales(states - states.mean(0), blocks) / np.sqrt(len(cheap))
+    model = Fused(model.branches, model.arguments["pattern"], model.scale, model.multilabel, triage=triage)
+    readers, doubted = model.readers, np.ones(len(rows), bool)
+    pool = [source.pool for source in features] + [one.states(one.prompts(rows)) for one in readers[len(features) :]]
+    for stage in triage:
+        with torch.no_grad():
+            parts = [readers[n].logits(torch.from_numpy(pool[n]).to(like)) for n in stage.costly]
+        logits, states = torch.stack(parts).sum(0).cpu().double().numpy(), np.hstack([pool[n] for n in stage.cheap])
+        blocks = [block for n in stage.cheap for block in readers[n].blocks]
+        scales = feature_scales(states - states.mean(0), blocks) / np.sqrt(len(stage.cheap))
 
-    def decided(guess: np.ndarray) -> torch.Tensor:
-        return model.rated(torch.from_numpy(summed - logits + guess).to(like))
+        def decided(guess: np.ndarray, others: np.ndarray = summed - logits) -> torch.Tensor:
+            return model.rated(torch.from_numpy(others + guess).to(like))
 
-    triage = Triage(states.shape[1], summed.shape[1], costly, cheap)
-    share = fit_triage(triage, states, scales, logits, decided, model.multilabel)
-    return Fused(model.branches, model.arguments["pattern"], model.scale, model.multilabel, triage=triage), share
+        doubted = fit_stage(stage, states, scales, logits, decided, model.multilabel, doubted)
+    return model, float(doubted.mean())
 
 # %% ../../nbs/fewshot/fit.ipynb #8dabb46c
 def fit(
@@ -185,8 +178,10 @@ def fit(
     kept.sort(key=lambda pair: pair[0])
     pattern = kept[0][1].arguments["pattern"] if isinstance(kept[0][1], MaskBranch) else task.plain_pattern
     model = Fused([branch for _, branch in kept], pattern, fusion.scale, multilabel=bool(sets))
-    model, asked = (model, None) if tuned else add_triage(model, [features[n] for n, _ in kept], pool_logits, config)
-    always_read = model.triage.cheap if model.triage else range(0 if tuned else len(kept))
+    asked = None
+    if config.triage and not tuned:
+        model, asked = add_triage(model, [features[n] for n, _ in kept], pool_logits, task.examples.pool)
+    always_read = model.stages[0].cheap if model.triage else range(0 if tuned else len(kept))
     likeness = pool_likeness({n: (model.branches[n], features[kept[n][0]].pool) for n in always_read})
     shares = [(branch, weights.get(number, 0.0) if weights else None) for number, branch in enumerate(branches)]
     cut, lessons = max(features[number].rows_cut for number, _ in kept), tuned.lessons if tuned else []
@@ -269,7 +264,7 @@ def add_gate(result: FitResult, screening: GateFeatures, task: Task) -> FitResul
         held_out = HeldOut(
             screening.rows, np.eye(task.n_classes + 1, dtype=bool)[answers], labelled, gated(logits, screening.pool)
         )
-    model = Fused([*inner.branches, *silent], inner.arguments["pattern"], inner.scale, gate=gate, triage=inner.triage)
+    model = Fused([*inner.branches, *silent], inner.arguments["pattern"], inner.scale, gate=gate, triage=inner.stages)
     return replace(result, model=model, pool_logits=pool_logits, held_out=held_out)
 
 # %% ../../nbs/fewshot/fit.ipynb #5621f300

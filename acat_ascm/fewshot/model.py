@@ -6,7 +6,7 @@
 __all__ = ['RatingScale', 'fit_scale', 'BranchPrompts', 'Fused']
 
 # %% ../../nbs/fewshot/model.ipynb #e1f30143
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -23,7 +23,7 @@ from ..core.prompts import Prompt
 from .config import PRIORS, Priors
 from .other import Gate
 from .pool import negative_log_likelihood
-from .triage import Triage, margins
+from .triage import Stage, margins
 from ..sources import Branch
 from ..sources.mask import MaskBranch
 
@@ -104,30 +104,38 @@ class Fused(Network):
         scale: RatingScale | None = None,
         multilabel: bool = False,
         gate: Gate | None = None,
-        triage: Triage | None = None,
+        triage: Sequence[Stage] = (),
     ) -> None:
         super().__init__()
-        self.sources, self.scale, self.gate, self.triage = nn.ModuleList(branches), scale, gate, triage
+        self.sources, self.scale, self.gate, self.triage = nn.ModuleList(branches), scale, gate, nn.ModuleList(triage)
         self.pattern, self.compute = parse_pattern(pattern, masks=None), branches[0].backbone.compute
         self.max_length = min((branch.max_length for branch in branches if branch.max_length), default=256)
         self.arguments = {"pattern": pattern, "ranks": scale and scale.ranks.long().tolist(), "multilabel": multilabel}
-        self.arguments |= {"gate": gate and gate.arguments, "triage": triage and triage.arguments}
+        self.arguments |= {"gate": gate and gate.arguments, "triage": [stage.arguments for stage in triage]}
         self.to(self.compute.device).eval()
 
     @classmethod
     def from_arguments(cls, branches: Sequence[Branch], arguments: Mapping[str, Any]) -> "Fused":
         "The model that had these `arguments`, with its decision still to be loaded."
-        ranks, n_classes, gate, triage = arguments["ranks"], len(branches[0].offset), None, None
+        ranks, n_classes, gate = arguments["ranks"], len(branches[0].offset), None
         if about := arguments.get("gate"):
             gate = Gate(branches[about["source"]].width, n_classes, **about)
-        if about := arguments.get("triage"):
-            triage = Triage(sum(branches[number].width for number in about["cheap"]), n_classes, **about)
+        triage = [Stage(branches, **about) for about in arguments.get("triage", ())]
         scale, multilabel = ranks and RatingScale(ranks), arguments.get("multilabel", False)
         return cls(branches, arguments["pattern"], scale, multilabel, gate, triage)
 
     @property
     def branches(self) -> list[Branch]:
         return cast(list[Branch], list(self.sources))
+
+    @property
+    def stages(self) -> list[Stage]:
+        return cast(list[Stage], list(self.triage))
+
+    @property
+    def readers(self) -> list[Branch]:
+        "All that has a prompt and features: the branches, and then any glance."
+        return self.branches + [stage.glance for stage in self.stages if stage.glance]
 
     @property
     def backbones(self) -> list[Frozen]:
@@ -138,14 +146,14 @@ class Fused(Network):
         return next(((branch.encoder, part) for branch, part in pairs if isinstance(branch, MaskBranch)), None)
 
     def prompts(self, rows: Sequence[Row]) -> list[BranchPrompts]:
-        return [BranchPrompts(each) for each in zip(*(branch.prompts(rows) for branch in self.branches))]
+        return [BranchPrompts(each) for each in zip(*(branch.prompts(rows) for branch in self.readers))]
 
     def apart(self, bundles: Sequence[BranchPrompts]) -> list[list[Any]]:
         "Each branch's own prompts."
-        return [[bundle.each[index] for bundle in bundles] for index in range(len(self.sources))]
+        return [[bundle.each[index] for bundle in bundles] for index in range(len(self.readers))]
 
     def features(self, per_branch: Sequence[Any]) -> list[Tensor]:
-        return [branch.read(prompts).to(branch.centre) for branch, prompts in zip(self.branches, per_branch)]
+        return [branch.read(prompts).to(branch.centre) for branch, prompts in zip(self.readers, per_branch)]
 
     def without_triage(self) -> "Fused":
         "For a ranking, in which the order among the sure texts matters too."
@@ -154,40 +162,43 @@ class Fused(Network):
     def rated(self, summed: Tensor) -> Tensor:
         return self.scale(summed) if self.scale else summed
 
-    def _summed(self, features: Sequence[Tensor], guess: bool = False) -> Tensor:
-        parts = [branch.logits(part) for branch, part in zip(self.branches, features)]
-        if guess and self.triage:
-            parts = [self.triage(features), *(part for n, part in enumerate(parts) if n not in self.triage.costly)]
+    def _summed(self, features: Sequence[Tensor], stage: Stage | None = None) -> Tensor:
+        read = [(n, branch) for n, branch in enumerate(self.branches) if not (stage and n in stage.costly)]
+        parts = [branch.logits(features[n]) for n, branch in read] + ([stage(features)] if stage else [])
         return self.rated(torch.stack(parts).sum(0))
 
     def decide(self, features: Sequence[Tensor]) -> Tensor:
-        "Logits, from each branch's features."
+        "Logits, from each reader's features. The first stage that is sure of a text answers for it."
         logits = self._summed(features)
-        if self.triage:
-            guessed = self._summed(features, guess=True)
-            logits = torch.where((margins(guessed, self.multilabel) > self.triage.threshold)[:, None], guessed, logits)
+        for stage in reversed(self.stages):
+            guessed = self._summed(features, stage)
+            logits = torch.where((margins(guessed, self.multilabel) > stage.threshold)[:, None], guessed, logits)
         return self.gate(logits, features[self.gate.source]) if self.gate else logits
 
     def read(self, prompts: Sequence[BranchPrompts]) -> Tensor:
         return torch.cat(self.features(self.apart(prompts)), 1)
 
     def classify(self, states: Tensor) -> Tensor:
-        return self.decide(states.split([branch.width for branch in self.branches], 1))
+        return self.decide(states.split([branch.width for branch in self.readers], 1))
 
     def needed_features(self, prompts: Sequence[BranchPrompts]) -> list[Tensor]:
         "`features`, but for those that the triage makes `decide` ignore."
-        if not self.triage:
-            return self.features(self.apart(prompts))
-        branches, apart = self.branches, self.apart(prompts)
-        waiting = sorted(set(self.triage.costly) - {self.gate and self.gate.source})
-        features = [
-            branch.centre.repeat(len(prompts), 1) if n in waiting else branch.read(apart[n]).to(branch.centre)
-            for n, branch in enumerate(branches)
-        ]
-        doubted = margins(self._summed(features, guess=True), self.multilabel) <= self.triage.threshold
-        if rows := doubted.nonzero()[:, 0].tolist():
-            for n in waiting:
-                features[n][doubted] = branches[n].read([apart[n][row] for row in rows]).to(features[n])
+        readers, apart = self.readers, self.apart(prompts)
+        features, unread = [reader.centre.repeat(len(prompts), 1) for reader in readers], set(readers)
+        doubted = torch.ones(len(prompts), dtype=torch.bool, device=self.compute.device)
+
+        def read(numbers: Iterable[int]) -> None:
+            rows = doubted.nonzero()[:, 0].tolist()
+            for n in numbers:
+                if rows and readers[n] in unread:
+                    features[n][doubted] = readers[n].read([apart[n][row] for row in rows]).to(features[n])
+                    unread.remove(readers[n])
+
+        read([self.gate.source] if self.gate else [])
+        for stage in self.stages:
+            read(stage.cheap)
+            doubted &= margins(self._summed(features, stage), self.multilabel) <= stage.threshold
+        read(range(len(self.sources)))
         return features
 
     def forward(self, prompts: Sequence[BranchPrompts]) -> Tensor:

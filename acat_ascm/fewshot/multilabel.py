@@ -86,19 +86,20 @@ def fuse_label_sets(read: Sequence[SourceFeatures], targets: np.ndarray) -> tupl
     priors, n, sources = LABEL_SET_PRIORS, len(targets), [_Standardised(source, len(read)) for source in read]
     features = np.concatenate([source.features for source in sources], 1)
     features = np.c_[features, np.full(len(features), priors.intercept)]
-    ridge, centred = Ridge(features[:n]), targets - (targets.mean() if n else 0)
+    centred = targets - (targets.mean() if n else 0)
     names = np.stack([source.from_names for source in sources])
 
-    def attempt(penalty: float) -> tuple[float, float, np.ndarray, np.ndarray]:
-        unexplained = [named[:n] - ridge.held_out(named[:n], penalty) for named in names]
-        scores = np.stack([ridge.held_out(centred, penalty), *unexplained, np.ones(targets.shape)])
+    def attempt(penalty: float) -> tuple[float, Ridge, np.ndarray, np.ndarray]:
+        ridge = Ridge(features[:n], penalty)
+        unexplained = [named[:n] - ridge.held_out(named[:n]) for named in names]
+        scores = np.stack([ridge.held_out(centred), *unexplained, np.ones(targets.shape)])
         weights, misfit = shared_weights(scores, targets)
-        return misfit, penalty, weights, np.tensordot(weights, scores, 1)
+        return misfit, ridge, weights, np.tensordot(weights, scores, 1)
 
-    _, penalty, weights, held_out = min(map(attempt, priors.ridges), key=lambda found: found[0])
+    _, ridge, weights, held_out = min(map(attempt, priors.ridges), key=lambda found: found[0])
     of_labels, of_names, bias = weights[0], weights[1:-1], weights[-1]
     prior = np.tensordot(of_names, names, 1)
-    correction = ridge.weights(of_labels * centred - prior[:n], penalty)
+    correction = ridge.weights(of_labels * centred - prior[:n])
     threshold = best_threshold(held_out, targets, prior[n:] + features[n:] @ correction + bias)
     if not len(read[0].seen):
         threshold = bias + (threshold - bias) * priors.real_to_made_up
