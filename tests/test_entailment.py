@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 from transformers import pipeline
 
@@ -16,10 +16,10 @@ from acat_ascm import ASCMClassifier, load
 from acat_ascm.api.arguments import resolve_arguments
 from acat_ascm.core.device import choose_compute
 from acat_ascm.core.messages import InputError
-from acat_ascm.fewshot.triage import GLANCE, Stage, fit_stage, margins, safe_margin
+from acat_ascm.fewshot.triage import GLANCE, TOLERANCE, Stage, fit_stage, margins, safe_margin
 from acat_ascm.lessons.course import make_tiny_entailer, make_tiny_model, toy_texts
 from acat_ascm.sources import Block, Branch, Embedder, Entailment, Mask, NGrams
-from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, EntailmentBranch
+from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, EntailmentBranch, for_length
 
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(180)
@@ -40,7 +40,7 @@ def fitted(sources, labels=30, pool=TEXTS[30:], **arguments):
 @pytest.fixture
 def pairs_read(monkeypatch):
     counts, run = [], Entailer.run
-    monkeypatch.setattr(Entailer, "run", lambda self, batch: counts.append(len(batch.prompts)) or run(self, batch))
+    monkeypatch.setattr(Entailer, "run", lambda *given: counts.append(len(given[1].prompts)) or run(*given))
     return counts
 
 
@@ -101,31 +101,77 @@ def test_the_lightest_source_reads_every_text_and_the_others_only_the_doubtful(o
     classifier, read = fitted(sources, other=other, settings={"least_weight": 0}), [[], [], []]
     network = classifier._network
     prompts = network.prompts([{"text": text} for text in new])
-    network.triage.threshold.fill_(float(margins(network.without_triage().logits(prompts), False).median()) / 2)
+    usual = float(margins(network.without_triage().logits(prompts), False).median())
+    for stage, part in zip(network.stages, (1, 0.5), strict=True):
+        stage.threshold.fill_(part * usual)
     with_every_source = network.logits_and_states(prompts)[0]
     for branch, seen in zip(network.branches, read):
         monkeypatch.setattr(branch, "read", lambda part, real=branch.read, seen=seen: seen.extend(part) or real(part))
     torch.testing.assert_close(network.logits(prompts), with_every_source, atol=1e-4, rtol=1e-4)
     mask, light, heavy = map(len, read)
-    assert 0 < mask < 30 and light == 60 and heavy == (60 if other else mask)  # the gate reads the last encoder
+    assert 0 < mask < heavy and light == 60 and (heavy == 60) == bool(other)  # the gate reads the last encoder
     assert classifier.report_["likeness"]["source"] == 1
+
+
+def test_a_text_gets_no_question_or_a_glance_or_them_all(entailer, tiny, pairs_read):
+    network = fitted([Embedder(tiny), Entailment(entailer)], settings={"least_weight": 0})._network
+    prompts = network.prompts([{"text": text} for text in toy_texts(20, seed=1)[0]])
+    assert [stage.cheap for stage in network.stages] == [[0], [0, GLANCE]]
+    for thresholds, pairs in (((-1, -1), 0), ((np.inf, -1), 1), ((np.inf, np.inf), 1 + len(CLASSES))):
+        for stage, threshold in zip(network.stages, thresholds):
+            stage.threshold.fill_(threshold)
+        with_everything, _ = network.logits_and_states(prompts)[0], pairs_read.clear()
+        torch.testing.assert_close(network.logits(prompts), with_everything, atol=1e-4, rtol=1e-4)
+        assert sum(pairs_read) == pairs * len({tuple(prompt.each[1].ids) for prompt in prompts})
+    torch.testing.assert_close(with_everything, network.without_triage().logits(prompts), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_threshold_is_where_the_expected_score_first_falls(multilabel):
+    rng = np.random.default_rng(0)
+    exact = 2 * rng.normal(size=(300, 3)) + [1, 0, -1]
+    guessed, chances = exact + rng.normal(size=exact.shape), expit(exact) if multilabel else softmax(exact, 1)
+    widths = margins(torch.tensor(guessed), multilabel).numpy()
+
+    def expected(logits):
+        said = logits > 0 if multilabel else np.eye(3)[logits.argmax(1)]
+        truths, weights = np.repeat([1, 0], 300), np.r_[chances, 1 - chances].T  # each text as a yes and as a no
+        return np.mean([f1_score(truths, np.r_[a, a], sample_weight=w) for a, w in zip(said.T, weights)])
+
+    found = float(safe_margin(torch.tensor(guessed), torch.tensor(exact), multilabel))
+    above, at = (expected(np.where(sure[:, None], guessed, exact)) for sure in (widths > found, widths >= found))
+    assert at < expected(exact) - TOLERANCE <= above
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"position_buckets": -1}, {"share_att_key": True, "norm_rel_ebd": "layer_norm"}]
+)
+def test_a_short_table_of_distances_changes_no_output(config, tmp_path):
+    options = DEBERTA | {"position_buckets": 32, "initializer_range": 0.5, "pooler_hidden_size": 32} | config
+    model = Entailer(make_tiny_entailer(tmp_path, "deberta-v2", **options), choose_compute("cpu", "fp32")).model
+    rows = model.deberta.encoder.rel_embeddings.num_embeddings
+    for length in (2, 7, 20, 31):  # beyond 16, distances share their rows
+        ids, short = torch.arange(5, 5 + length)[None], for_length(model, length)
+        assert short.deberta.encoder.rel_embeddings.num_embeddings == 2 * length < rows
+        torch.testing.assert_close(short(ids).logits, model(ids).logits, atol=1e-4, rtol=1e-4)
+    assert model.deberta.encoder.rel_embeddings.num_embeddings == rows
 
 
 def test_a_mask_that_trains_gets_no_triage(entailer, tiny):
     settings = {"least_weight": 0, "steps": 2, "few_steps": 2, "layers": 1}
     classifier = fitted([Mask(tiny), Entailment(entailer)], settings=settings)
-    assert classifier._network.triage is None and classifier.report_["asked_share"] is None
+    assert not classifier._network.triage and classifier.report_["asked_share"] is None
 
 
 @pytest.mark.parametrize("rarity", [0, 1.8])  # even classes, and one in twenty
 def test_a_triage_costs_under_two_points_of_agreement_on_new_texts(rarity):
     agreements = []
     for rng in map(np.random.default_rng, range(30)):
-        features, triage = rng.normal(size=(2400, 5)), Triage(5, 2, [1], [0])
+        features, stage = rng.normal(size=(2400, 5)), Stage([Branch([Block("made up", 5)], 2)] * 2, [1], [0])
         logits = (features[:, :1] + 0.5 * rng.normal(size=(2400, 1)) + rarity) * [1, -1]
-        fit_triage(triage, features[:400], np.ones(5), logits[:400], torch.from_numpy, False)
-        guessed, exact = triage([torch.tensor(features[400:]).float()]), logits[400:].argmax(1)
-        said = np.where(margins(guessed, False) > triage.threshold, guessed.argmax(1), exact)
+        fit_stage(stage, features[:400], np.ones(5), logits[:400], torch.from_numpy, False, np.ones(400, bool))
+        guessed, exact = stage([torch.tensor(features[400:]).float()]), logits[400:].argmax(1)
+        said = np.where(margins(guessed, False) > stage.threshold, guessed.argmax(1), exact)
         agreements.append(f1_score(exact, said, average="macro"))
     assert 0.98 < np.mean(agreements) < 0.999
 
@@ -140,8 +186,9 @@ def test_the_pool_is_sampled_to_the_tokens_and_a_refit_reads_nothing_again(entai
 
 
 @pytest.mark.parametrize("decision", [{}, {"other": "none"}, {"multilabel": True}])
-def test_it_is_saved_pickled_and_moved(decision, entailer, tiny, tmp_path):
-    sources = [Embedder(tiny), Entailment(shutil.copytree(entailer, tmp_path / "here"), 2, tiny), NGrams(64)]
+@pytest.mark.parametrize("shortlist", [2, None])  # with a scout, and with a glance
+def test_it_is_saved_pickled_and_moved(decision, shortlist, entailer, tiny, tmp_path):
+    sources = [Embedder(tiny), Entailment(shutil.copytree(entailer, tmp_path / "here"), shortlist, tiny), NGrams(64)]
     labels = [[label] for label in LABELS[:30]] if "multilabel" in decision else LABELS[:30]
     saved = ASCMClassifier(sources=sources, classes=CLASSES, settings={"least_weight": 0}, verbose=False, **decision)
     saved.fit(TEXTS[:30], labels, TEXTS[30:]).save(tmp_path / "model")
@@ -152,11 +199,16 @@ def test_it_is_saved_pickled_and_moved(decision, entailer, tiny, tmp_path):
         assert (twin.predict_proba(TEXTS[:20]) == saved.predict_proba(TEXTS[:20])).all()
 
 
-@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-3), pytest.param("int8", 0.1, marks=pytest.mark.slow)])
-def test_an_export_gives_the_same_answers(precision, error, entailer, tiny, tmp_path):
-    sources, settings = [Entailment(entailer, 2, tiny), Embedder(tiny)], {"least_weight": 0, "max_length": 16}
+@pytest.mark.parametrize(
+    ("precision", "error", "shortlist"),
+    [("fp32", 1e-3, 2), ("fp32", 1e-3, None), pytest.param("int8", 0.1, 2, marks=pytest.mark.slow)],
+)
+def test_an_export_gives_the_same_answers(precision, error, shortlist, entailer, tiny, tmp_path):
+    sources, settings = [Entailment(entailer, shortlist, tiny), Embedder(tiny)], {"least_weight": 0, "max_length": 16}
     classifier = fitted(sources, settings=settings)
-    classifier._network.triage.threshold.fill_(np.median(np.ptp(np.log(classifier.predict_proba(TEXTS)), axis=1)) / 2)
+    spread = np.median(np.ptp(np.log(classifier.predict_proba(TEXTS)), axis=1))
+    for stage, part in zip(classifier._network.stages, (0.8, 0.5)):
+        stage.threshold.fill_(part * spread)
     classifier.export(tmp_path / "out", "onnx", precision=precision)
     spec = importlib.util.spec_from_file_location("exported", tmp_path / "out/classifier.py")
     sys.modules["exported"] = module = importlib.util.module_from_spec(spec)

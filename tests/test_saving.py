@@ -77,35 +77,23 @@ def test_a_folder_and_a_pickle_of_format_3_still_give_their_answers(monkeypatch)
         np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["fused"], atol=1e-4)
 
 
-def test_a_folder_and_a_pickle_of_format_4_still_give_their_answers(monkeypatch):
-    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "shareable")
-    monkeypatch.chdir(STORED)  # the pickle names its backbone by a relative path
-    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-4.xz").read_bytes()))):
-        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["shareable"], atol=1e-4)
-
-
-def test_a_folder_and_a_pickle_of_format_5_still_give_their_answers(monkeypatch):
-    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "sources")
+@pytest.mark.parametrize(
+    ("number", "name", "kinds", "guessed"),
+    [
+        (4, "shareable", None, []),
+        (5, "sources", ["mask", "embedder", "embedder"], []),
+        (6, "entailment", None, [[1]]),
+        (7, "triage", None, [[0, 2]]),
+        (8, "glance", ["embedder", "embedder", "entailment"], [[1, 2], [2]]),
+    ],
+)
+def test_a_folder_and_a_pickle_of_a_later_format_still_give_their_answers(number, name, kinds, guessed, monkeypatch):
+    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / name)
     monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
-    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-5.xz").read_bytes()))):
-        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["sources"], atol=1e-4)
-        assert [source.kind for source in loaded.sources] == ["mask", "embedder", "embedder"]
-
-
-def test_a_folder_and_a_pickle_of_format_6_still_give_their_answers(monkeypatch):
-    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "entailment")
-    monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
-    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-6.xz").read_bytes()))):
-        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["entailment"], atol=1e-4)
-        assert loaded._network.triage and loaded._network.branches[1].scout
-
-
-def test_a_folder_and_a_pickle_of_format_7_still_give_their_answers(monkeypatch):
-    expected, folder = json.loads((STORED / "expected.json").read_text()), load(STORED / "triage")
-    monkeypatch.chdir(STORED)  # the pickle names its models by relative paths
-    for loaded in (folder, pickle.loads(lzma.decompress(Path("pickled-7.xz").read_bytes()))):
-        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected["triage"], atol=1e-4)
-        assert loaded._network.triage.costly == [0, 2]
+    for loaded in (folder, pickle.loads(lzma.decompress(Path(f"pickled-{number}.xz").read_bytes()))):
+        np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected[name], atol=1e-4)
+        assert [stage.costly for stage in loaded._network.stages] == guessed
+        assert kinds is None or [source.kind for source in loaded.sources] == kinds
 
 
 def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ def _log_findings(result: FitResult, report: Mapping[str, Any], answers: Sequenc
     if result.weak_accuracy is not None:
         log(f"The weak labels are taken to be {result.weak_accuracy:.0%} right, from how far they agree with the rest.")
     if result.asked is not None and not isinstance(result.model, MeanClassifier):
-        log(f"The slower sources will be asked about the doubtful texts alone: {result.asked:.0%} of the pool's.")
+        log(f"Only the most doubtful texts will be read by every source: {result.asked:.0%} of the pool's.")
 
 # %% ../../nbs/api/ascm.ipynb #c2d44f23
 def _report(result: FitResult, prompt_choice: PromptChoice, arguments: FitArguments) -> dict[str, Any]:
