@@ -55,14 +55,11 @@ def answers(effort: str) -> list[float]:
             "effort": effort,
             "language": "en",
         }
-        entailer = fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer)
-        described, shortlisted = (
-            {"sources": [Embedder(first), Entailment(entailer, shortlist, second)], "classes": labels[:3]}
-            for shortlist in (None, 2)
-        )
+        entailment = Entailment(fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer), 2, second)
+        described = {"sources": [Embedder(first), entailment], "classes": labels[:3]}
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
         if effort == "auto":  # which asks an entailment model
-            fits = [(described, []), (described, labels[:12]), (shortlisted, labels[:9] + labels[:1] * 3)]
+            fits = [(described, []), (described, labels[:12]), (described, labels[:9] + labels[:1] * 3)]
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),

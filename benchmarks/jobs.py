@@ -22,13 +22,13 @@ from acat_ascm.fewshot.fit import read_classes
 from acat_ascm.sources import window_means
 from acat_ascm.sources.embedder import Embedder, EmbedderBranch
 from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, Entailment, EntailmentBranch
-from acat_ascm.sources.languages import E5, LANGUAGES, MANY_CLASSES, PROMPTS, Language
+from acat_ascm.sources.languages import LANGUAGES, MANY_CLASSES, Language
 from acat_ascm.sources.mask import Mask
 from benchmarks.methods import fitted, scores
 from benchmarks.peers import PENALTIES
 from benchmarks.tasks import Run, Split, texts
 
-ENCODERS = {"all-mpnet": ("sentence-transformers/all-mpnet-base-v2", ""), "e5": (E5, PROMPTS[E5])}
+ENCODERS = {"all-mpnet": ("sentence-transformers/all-mpnet-base-v2", ""), "e5": ("intfloat/e5-small-v2", "query: ")}
 PEER_SETTINGS: dict[str, dict[str, Any]] = {
     "zero-shot pipeline": {"model": LANGUAGES["en"].entailment},
     **{f"{name} on a job": {"model": model, "penalties": PENALTIES} for name, model in ENCODERS.items()},

@@ -25,17 +25,16 @@ from acat_ascm.fewshot.config import FusionSettings
 from acat_ascm.fewshot.fit import encode, find_ranks, read_classes, subsample_pool
 from acat_ascm.fewshot.fusion import SourceFeatures, fuse
 from acat_ascm.sources import CustomBranch
-from acat_ascm.sources.languages import E5, MANY_CLASS_EMBEDDERS, NAME_SENTENCES, Language
+from acat_ascm.sources.languages import MANY_CLASS_EMBEDDERS, NAME_SENTENCES, Language
 from acat_ascm.sources.mask import PromptChoice, choose_prompts, mask_branches
 from acat_ascm.sources.ngrams import NGrams
-from benchmarks.peers import SetFit, embed, penalties, regression_answers
+from benchmarks.peers import PENALTIES, SetFit, embed, regression_answers
 from benchmarks.tasks import GROUPS, NONE, Run, Split, texts
 
 ENCODERS = {
-    "all-mpnet": "sentence-transformers/all-mpnet-base-v2",
-    "paraphrase-mpnet": "sentence-transformers/paraphrase-mpnet-base-v2",
-    "MiniLM": "sentence-transformers/all-MiniLM-L6-v2",
-    "e5": E5,
+    "all-mpnet": "all-mpnet-base-v2",
+    "paraphrase-mpnet": "paraphrase-mpnet-base-v2",
+    "MiniLM": "all-MiniLM-L6-v2",
 }
 SETFIT = SetFit("sentence-transformers/paraphrase-mpnet-base-v2", epochs=1)
 
@@ -79,9 +78,9 @@ def ours(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]
 
 
 def encoder_name(run: Run) -> str:
-    "In another language, every peer is the multilingual encoder."
+    "In another language, each of the three peers is the multilingual encoder."
     foreign = run.task in GROUPS["other languages"]
-    return Language().embedders[0] if foreign else ENCODERS[run.method]
+    return Language().embedders[0] if foreign else f"sentence-transformers/{ENCODERS[run.method]}"
 
 
 def frozen_encoder(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any]:
@@ -179,10 +178,8 @@ def parts(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, flo
         "everything": accuracy(),
         "the mask alone": accuracy([mask]),
         "no mask": accuracy(embedders),
-        **{
-            f"no {place} sentence encoder": accuracy([mask, *(embedders[:n] + embedders[n + 1 :] or embedders)])
-            for n, place in enumerate(("first", "second", "third"))
-        },
+        "no first sentence encoder": accuracy([mask, embedders[-1]]),
+        "no second sentence encoder": accuracy([mask, embedders[0]]),
         "no summary beside the mask": accuracy([_without_summary(mask), *embedders]),
         "no label scores": accuracy(regress=False),
         "no weighing": accuracy(weigh=False, least_weight=0),
@@ -220,7 +217,7 @@ def label_sets(run: Run, split: Split, seed: int, cache: str | None) -> dict[str
         with (backbone := Backbone(encoder, choose_compute("cpu", run.precision), headless=True)).caching(cache):
             known = {form: embed(backbone, [*labelled["text"], *map(form.format, names)]) for form in NAME_SENTENCES}
             new = {name: embed(backbone, list(table["text"])) for name, table in scored.items()}
-        for form, penalty in product(NAME_SENTENCES, penalties(encoder)):
+        for form, penalty in product(NAME_SENTENCES, PENALTIES):
             peer = OneVsRestClassifier(LogisticRegression(C=penalty, class_weight="balanced", max_iter=500))
             peer.fit(known[form], targets)
             setting = f"{encoder.split('/')[1]}, {form.format('NAME')}, C={penalty}"

@@ -13,20 +13,14 @@ from sklearn.preprocessing import normalize
 from acat_ascm.core.backbone import Backbone
 from acat_ascm.core.classifier import infer
 from acat_ascm.core.patterns import parse_pattern
-from acat_ascm.sources.languages import E5, NAME_SENTENCES, PROMPTS
+from acat_ascm.sources.languages import NAME_SENTENCES
 
 PENALTIES = (1, 10, 100)  # scikit-learn's C
 
 
-def penalties(model: str) -> tuple[int, ...]:
-    "E5's vectors all lie close together, so it needs larger ones."
-    return tuple(penalty * (10 if model == E5 else 1) for penalty in PENALTIES)
-
-
 def embed(backbone: Backbone, texts: Sequence[str]) -> np.ndarray:
     "`[texts, width]`, each of length one."
-    pattern = parse_pattern(PROMPTS.get(backbone.identity.name, "") + "{text}", 0)
-    prompts = backbone.template(pattern, 256, "middle")([{"text": text} for text in texts])
+    prompts = backbone.template(parse_pattern("{text}", 0), 256, "middle")([{"text": text} for text in texts])
     return normalize(
         infer(lambda batch: backbone.means([prompts[i] for i in batch]), prompts, backbone.compute).numpy()
     )
@@ -43,7 +37,7 @@ def regression_answers(
         if known is None:
             found[called] = np.array(classes)[(vectors @ named.T).argmax(1)]
             continue
-        for penalty in penalties(backbone.identity.name):
+        for penalty in PENALTIES:
             regression = LogisticRegression(C=penalty, class_weight="balanced", max_iter=500)
             found[f"{called} C={penalty}"] = regression.fit(np.r_[known, named], [*labels, *classes]).predict(vectors)
     return found

@@ -15,7 +15,7 @@ from acat_ascm.sources.languages import BESIDE_ENTAILMENT, LANGUAGES, MANY_CLASS
 from benchmarks import costs, finding, jobs, methods
 from benchmarks.answers import answers, same_answers
 from benchmarks.labelling import labelling
-from benchmarks.peers import penalties
+from benchmarks.peers import PENALTIES
 from benchmarks.tasks import Run, Split, split_of
 
 RECORDS = Path(__file__).parent.parent / "nbs/results/suite"
@@ -63,7 +63,7 @@ def _peer(run: Run) -> dict[str, Any]:
         return jobs.PEER_SETTINGS[run.method]
     if run.method == "SetFit":
         return asdict(methods.SETFIT)
-    return {"model": (model := methods.encoder_name(run)), "names": NAME_SENTENCES, "penalties": penalties(model)}
+    return {"model": methods.encoder_name(run), "names": NAME_SENTENCES, "penalties": PENALTIES}
 
 
 def _asked(run: dict[str, Any]) -> str:

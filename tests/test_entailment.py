@@ -24,6 +24,7 @@ from acat_ascm.sources.entailment import UNLISTED_LOG_ODDS, Entailer, Entailment
 pytestmark = pytest.mark.filterwarnings("ignore:No text in the pool")
 TEXTS, LABELS = toy_texts(180)
 CLASSES = {"food": "It is about bread and soup.", "sport": "The team was about a goal.", "weather": "It is rain today."}
+FOUR = CLASSES | {"drink": "It is about the soup."}  # enough for a glance
 DEBERTA = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"], "type_vocab_size": 0}
 
 
@@ -101,23 +102,23 @@ def test_the_lightest_source_reads_every_text_and_the_others_only_the_doubtful(o
     classifier, read = fitted(sources, other=other, settings={"least_weight": 0}), [[], [], []]
     network = classifier._network
     prompts = network.prompts([{"text": text} for text in new])
-    usual = float(margins(network.without_triage().logits(prompts), False).median())
-    for stage, part in zip(network.stages, (1, 0.5), strict=True):
-        stage.threshold.fill_(part * usual)
+    [stage] = network.stages
+    stage.threshold.fill_(float(margins(network.without_triage().logits(prompts), False).median()) / 2)
     with_every_source = network.logits_and_states(prompts)[0]
     for branch, seen in zip(network.branches, read):
         monkeypatch.setattr(branch, "read", lambda part, real=branch.read, seen=seen: seen.extend(part) or real(part))
     torch.testing.assert_close(network.logits(prompts), with_every_source, atol=1e-4, rtol=1e-4)
     mask, light, heavy = map(len, read)
-    assert 0 < mask < heavy and light == 60 and (heavy == 60) == bool(other)  # the gate reads the last encoder
+    assert 0 < mask < 30 and light == 60 and heavy == (60 if other else mask)  # the gate reads the last encoder
     assert classifier.report_["likeness"]["source"] == 1
 
 
 def test_a_text_gets_no_question_or_a_glance_or_them_all(entailer, tiny, pairs_read):
-    network = fitted([Embedder(tiny), Entailment(entailer)], settings={"least_weight": 0})._network
+    network = fitted([Embedder(tiny), Entailment(entailer)], classes=FOUR, settings={"least_weight": 0})._network
+    assert sum(pairs_read) <= len(FOUR) * len(TEXTS)  # the fit has read the glance already
     prompts = network.prompts([{"text": text} for text in toy_texts(20, seed=1)[0]])
     assert [stage.cheap for stage in network.stages] == [[0], [0, GLANCE]]
-    for thresholds, pairs in (((-1, -1), 0), ((np.inf, -1), 1), ((np.inf, np.inf), 1 + len(CLASSES))):
+    for thresholds, pairs in (((-1, -1), 0), ((np.inf, -1), 1), ((np.inf, np.inf), 1 + len(FOUR))):
         for stage, threshold in zip(network.stages, thresholds):
             stage.threshold.fill_(threshold)
         with_everything, _ = network.logits_and_states(prompts)[0], pairs_read.clear()
@@ -126,21 +127,25 @@ def test_a_text_gets_no_question_or_a_glance_or_them_all(entailer, tiny, pairs_r
     torch.testing.assert_close(with_everything, network.without_triage().logits(prompts), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("cautious", [False, True])
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_the_threshold_is_where_the_expected_score_first_falls(multilabel):
+def test_the_threshold_costs_about_the_tolerance(multilabel, cautious):
     rng = np.random.default_rng(0)
-    exact = 2 * rng.normal(size=(300, 3)) + [1, 0, -1]
-    guessed, chances = exact + rng.normal(size=exact.shape), expit(exact) if multilabel else softmax(exact, 1)
-    widths = margins(torch.tensor(guessed), multilabel).numpy()
+    exact = 4 * rng.normal(size=(20_000, 4)) + [2, 0, 0, -2]
+    guessed, chances = exact + 2 * rng.normal(size=exact.shape), expit(exact) if multilabel else softmax(exact, 1)
 
-    def expected(logits):
-        said = logits > 0 if multilabel else np.eye(3)[logits.argmax(1)]
-        truths, weights = np.repeat([1, 0], 300), np.r_[chances, 1 - chances].T  # each text as a yes and as a no
-        return np.mean([f1_score(truths, np.r_[a, a], sample_weight=w) for a, w in zip(said.T, weights)])
+    def answers(logits):
+        return logits > 0 if multilabel else np.eye(4)[logits.argmax(1)]
 
-    found = float(safe_margin(torch.tensor(guessed), torch.tensor(exact), multilabel))
-    above, at = (expected(np.where(sure[:, None], guessed, exact)) for sure in (widths > found, widths >= found))
-    assert at < expected(exact) - TOLERANCE <= above
+    def expected_f1(logits):  # each text counts as a yes and as a no, by its chances
+        truth = answers(exact).astype(float) if cautious else chances
+        cases = zip(answers(logits).T, np.r_[truth, 1 - truth].T)
+        return np.mean([f1_score(np.repeat([1, 0], len(truth)), np.r_[a, a], sample_weight=w) for a, w in cases])
+
+    threshold = safe_margin(torch.tensor(guessed), torch.tensor(exact), multilabel, cautious)
+    sure = (margins(torch.tensor(guessed), multilabel) > threshold).numpy()
+    loss = expected_f1(exact) - expected_f1(np.where(sure[:, None], guessed, exact))
+    assert loss == pytest.approx(TOLERANCE, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +195,7 @@ def test_the_pool_is_sampled_to_the_tokens_and_a_refit_reads_nothing_again(entai
 def test_it_is_saved_pickled_and_moved(decision, shortlist, entailer, tiny, tmp_path):
     sources = [Embedder(tiny), Entailment(shutil.copytree(entailer, tmp_path / "here"), shortlist, tiny), NGrams(64)]
     labels = [[label] for label in LABELS[:30]] if "multilabel" in decision else LABELS[:30]
-    saved = ASCMClassifier(sources=sources, classes=CLASSES, settings={"least_weight": 0}, verbose=False, **decision)
+    saved = ASCMClassifier(sources=sources, classes=FOUR, settings={"least_weight": 0}, verbose=False, **decision)
     saved.fit(TEXTS[:30], labels, TEXTS[30:]).save(tmp_path / "model")
     assert saved._network.triage and str(tmp_path) not in (tmp_path / "model/model.json").read_text()
     twins = [load(tmp_path / "model"), pickle.loads(pickle.dumps(saved))]
@@ -205,9 +210,9 @@ def test_it_is_saved_pickled_and_moved(decision, shortlist, entailer, tiny, tmp_
 )
 def test_an_export_gives_the_same_answers(precision, error, shortlist, entailer, tiny, tmp_path):
     sources, settings = [Entailment(entailer, shortlist, tiny), Embedder(tiny)], {"least_weight": 0, "max_length": 16}
-    classifier = fitted(sources, settings=settings)
+    classifier = fitted(sources, classes=FOUR, settings=settings)
     spread = np.median(np.ptp(np.log(classifier.predict_proba(TEXTS)), axis=1))
-    for stage, part in zip(classifier._network.stages, (0.8, 0.5)):
+    for stage, part in zip(classifier._network.stages, (0.8,) if shortlist else (0.8, 0.5), strict=True):
         stage.threshold.fill_(part * spread)
     classifier.export(tmp_path / "out", "onnx", precision=precision)
     spec = importlib.util.spec_from_file_location("exported", tmp_path / "out/classifier.py")

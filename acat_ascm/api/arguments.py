@@ -61,7 +61,6 @@ from acat_ascm.sources.languages import (
     BACKGROUND_WORDS,
     BESIDE_ENTAILMENT,
     LANGUAGES,
-    PROMPTS,
     Language,
     checked_language,
     embedders_for,
@@ -401,9 +400,8 @@ def _default_sources(
     stated = [bool(entry.statement) for entry in descriptions if entry.statement or not entry.background]
     if language == LANGUAGES["en"] and 2 * sum(stated) >= len(stated) > 0:
         mask = [Mask(estimator.model)] if has_patterns or not _has_default_synonyms(estimator) else []
-        return [*mask, *(Embedder(name, PROMPTS.get(name)) for name in BESIDE_ENTAILMENT), Entailment()]
-    names = embedders_for(language, len(descriptions))
-    return [Mask(estimator.model), *(Embedder(name, PROMPTS.get(name)) for name in names)]
+        return [*mask, *map(Embedder, BESIDE_ENTAILMENT), Entailment()]
+    return [Mask(estimator.model), *map(Embedder, embedders_for(language, len(descriptions)))]
 
 # %% ../../nbs/api/arguments.ipynb #ddd43be5
 def _listed_sources(estimator: Any) -> list[Source]:

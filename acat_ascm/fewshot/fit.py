@@ -181,7 +181,7 @@ def fit(
     asked = None
     if config.triage and not tuned:
         model, asked = add_triage(model, [features[n] for n, _ in kept], pool_logits, task.examples.pool)
-    always_read = model.stages[0].cheap if model.triage else range(0 if tuned else len(kept))
+    always_read = [n for n in range(0 if tuned else len(kept)) if not any(n in stage.costly for stage in model.stages)]
     likeness = pool_likeness({n: (model.branches[n], features[kept[n][0]].pool) for n in always_read})
     shares = [(branch, weights.get(number, 0.0) if weights else None) for number, branch in enumerate(branches)]
     cut, lessons = max(features[number].rows_cut for number, _ in kept), tuned.lessons if tuned else []

@@ -38,7 +38,7 @@ from ..fewshot.fit import encode, read_classes
 from ..fewshot.fusion import SourceFeatures, SourceLogits, SourceWeights, fuse, weigh
 from ..sources.embedder import mean_branch
 from ..sources.entailment import Entailer
-from ..sources.languages import ENGLISH_EMBEDDERS, LANGUAGES, PROMPTS, TOPIC_PATTERNS
+from ..sources.languages import ENGLISH_EMBEDDERS, LANGUAGES, TOPIC_PATTERNS
 from ..sources.mask import choose_prompts, mask_branches
 from ..sources.task import Task, describe_classes
 
@@ -292,7 +292,7 @@ class Tickets:
 # %% ../../nbs/lessons/course.ipynb #c14d7a9d
 @cache
 def read_tickets() -> Tickets:
-    "The tickets as the mask and the English sentence encoders read them."
+    "The tickets as the mask and both English sentence encoders read them."
     examples, truth = _split_tickets()
     descriptions = describe_classes(CLASSES, [None] * len(CLASSES))
     task = Task(examples, ["text"], False, [[name] for name in CLASSES], descriptions, patterns=TOPIC_PATTERNS)
@@ -300,10 +300,7 @@ def read_tickets() -> Tickets:
         vocabulary = Vocabulary(course_backbone())
         chosen = choose_prompts(vocabulary, task, FAST.mask, FAST.ascm)
         setup = FitSetup(vocabulary, examples, list(chosen.prompts), chosen.synonyms, FAST.ascm, rng)
-        embedders = [
-            mean_branch(course_encoder(name), task, FAST.ascm.model, prompt=PROMPTS.get(name, ""))
-            for name in ENGLISH_EMBEDDERS
-        ]
+        embedders = [mean_branch(course_encoder(name), task, FAST.ascm.model) for name in ENGLISH_EMBEDDERS]
         read_classes(embedders, task)
         features = encode(task, [*mask_branches(setup, FAST.mask), *embedders], chosen.synonyms, rng)
-    return Tickets(task, truth, dict(zip(("mask", "mpnet", "E5", "MiniLM"), features)))
+    return Tickets(task, truth, dict(zip(("mask", "mpnet", "MiniLM"), features)))

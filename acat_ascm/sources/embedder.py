@@ -43,7 +43,7 @@ from acat_ascm.core.pretrained import (
 )
 from ..core.prompts import CHARACTERS_PER_TOKEN, Truncation
 from . import Block, Branch, Source, Text, TextBranch, TokenBranch, window_means
-from .languages import E5, ENGLISH_EMBEDDERS, PROMPTS
+from .languages import ENGLISH_EMBEDDERS
 from .task import Task
 
 if TYPE_CHECKING:
@@ -228,12 +228,11 @@ def matching_packed_branch(library: SentenceModel, prompt: str) -> EmbedderBranc
 EMBEDDERS = EmbedderBranch, LibraryBranch
 
 
-def mean_branch(
-    backbone: Backbone, task: Task, settings: ModelSettings, windows: int = 1, prompt: str = ""
-) -> EmbedderBranch:
-    "A frozen branch on the mean of the `backbone`'s states. The `prompt` is the start of a pattern."
-    reading = prompt + task.plain_pattern, task.n_classes, 0, settings.max_length, settings.truncation
-    return EmbedderBranch(backbone, *reading, prompt=prompt, windows=windows)
+def mean_branch(backbone: Backbone, task: Task, settings: ModelSettings, windows: int = 1) -> EmbedderBranch:
+    "A frozen branch on the mean of the `backbone`'s states."
+    return EmbedderBranch(
+        backbone, task.plain_pattern, task.n_classes, 0, settings.max_length, settings.truncation, windows=windows
+    )
 
 # %% ../../nbs/sources/embedder.ipynb #a919504d
 @dataclass(repr=False)
@@ -269,13 +268,8 @@ class Embedder(Source):
     def branch(self, task: Task, settings: ModelSettings, compute: Compute, windows: int = 1) -> Branch:
         if type(self).encode is not Embedder.encode:  # a subclass with features of its own
             return super().branch(task, settings, compute)
-        name = str(self.model)
-        if (
-            name in PINNED
-            and name.startswith(("sentence-transformers/", E5))
-            and self.prompt in (None, "", PROMPTS.get(name))
-        ):
-            return mean_branch(Backbone(name, compute, headless=True), task, settings, windows, self.prompt or "")
+        if str(self.model) in PINNED and str(self.model).startswith("sentence-transformers/") and not self.prompt:
+            return mean_branch(Backbone(self.model, compute, headless=True), task, settings, windows)
         exact = SentenceModel(self.model, Compute(compute.device, "fp32"))
         model, length = exact.model, int(min(settings.max_length, exact.model.max_seq_length or inf))
         prompt = (model.prompts.get(model.default_prompt_name or "") or "") if self.prompt is None else self.prompt

@@ -6,10 +6,10 @@
 __all__ = ['TOPIC_PATTERNS', 'OPINION_PATTERNS', 'PAIR_PATTERNS', 'QUESTION_PATTERN', 'NAME_SENTENCES', 'CATCH_ALL', 'EXCLUSION',
            'EXCLUDED_KIND', 'NO_FAULT', 'NOT_A_THING', 'SENTIMENTS', 'MILD', 'STRONG', 'MORE', 'LESS',
            'BACKGROUND_WORDS', 'NEGATIONS', 'VERDICTS', 'WORST_TO_BEST', 'GENERIC_WORDS', 'PAIR_COLUMNS',
-           'NUMBERED_PAIR', 'NUMBERED_PARTS', 'ANSWERS', 'RELATIONS', 'CONNECTIVES', 'E5', 'PROMPTS',
-           'ENGLISH_EMBEDDERS', 'LANGUAGES', 'MANY_CLASSES', 'MANY_CLASS_EMBEDDERS', 'BESIDE_ENTAILMENT', 'MAX_TEXTS',
-           'MAX_WORDS', 'BANNER_WORDS', 'BANNER_SHARE', 'MARGIN', 'MARGIN_PER_CHARACTER', 'Language', 'embedders_for',
-           'strip_boilerplate', 'find_language', 'checked_language']
+           'NUMBERED_PAIR', 'NUMBERED_PARTS', 'ANSWERS', 'RELATIONS', 'CONNECTIVES', 'ENGLISH_EMBEDDERS', 'LANGUAGES',
+           'MANY_CLASSES', 'MANY_CLASS_EMBEDDERS', 'BESIDE_ENTAILMENT', 'MAX_TEXTS', 'MAX_WORDS', 'BANNER_WORDS',
+           'BANNER_SHARE', 'MARGIN', 'MARGIN_PER_CHARACTER', 'Language', 'embedders_for', 'strip_boilerplate',
+           'find_language', 'checked_language']
 
 # %% ../../nbs/sources/languages.ipynb #82040ed5
 import re
@@ -105,9 +105,7 @@ def _language(
     return Language(topics, opinions, tuple(verdicts.split()), tuple(sentiments.split()))
 
 # %% ../../nbs/sources/languages.ipynb #a525fbc9
-E5 = "intfloat/e5-small-v2"
-PROMPTS = {E5: "query: "}  # which its card asks for, and its files don't
-ENGLISH_EMBEDDERS = ("sentence-transformers/paraphrase-mpnet-base-v2", E5, "sentence-transformers/all-MiniLM-L6-v2")
+ENGLISH_EMBEDDERS = ("sentence-transformers/paraphrase-mpnet-base-v2", "sentence-transformers/all-MiniLM-L6-v2")
 LANGUAGES = {
     "en": Language(
         model=DEFAULT_MODEL, embedders=ENGLISH_EMBEDDERS, entailment="MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
@@ -155,7 +153,7 @@ LANGUAGES = {
 
 # %% ../../nbs/sources/languages.ipynb #cc06519a
 MANY_CLASSES = 20
-MANY_CLASS_EMBEDDERS = (*ENGLISH_EMBEDDERS[:2], "sentence-transformers/all-mpnet-base-v2")
+MANY_CLASS_EMBEDDERS = (ENGLISH_EMBEDDERS[0], "sentence-transformers/all-mpnet-base-v2")
 BESIDE_ENTAILMENT = MANY_CLASS_EMBEDDERS[1:]
 
 
