@@ -23,9 +23,16 @@ NO_POOL = [replace(run, pool=False, settings={"folds": 0}) for run in ON_JOBS]
 PEERS_ON_JOBS = [job(task, peer, labels) for task in JOBS for peer in JOB_PEERS[1:] for labels in COUNTS]
 PEERS_ON_JOBS += [job(task, JOB_PEERS[0], 0) for task in JOBS]
 SETFIT_ON_JOBS = [
-    replace(job(task, "SetFit", labels), seeds=ONCE)
-    for labels in (30, 100)
-    for task in ("ade", "twitter_complaints", "tw_irony", "amazon_counterfactual")
+    replace(job(task, "SetFit", labels), seeds=ONCE, precision=precision)
+    for task, labels, precision in (
+        *((task, 30, "bf16") for task in ("ade", "twitter_complaints", "tw_irony", "amazon_counterfactual")),
+        ("ade", 100, "bf16"),
+        ("twitter_complaints", 100, "fp32"),
+    )
+]
+BESIDE_SETFIT = [
+    job(run.task, "auto", run.labels) if run.precision == "bf16" else replace(run, method="auto")
+    for run in SETFIT_ON_JOBS
 ]
 STABILITY = [replace(job(task, "stability", 30), seeds=tuple(range(10))) for task in ("ade", "twitter_complaints")]
 MULTILINGUAL = [
@@ -88,7 +95,7 @@ GRID = {
     "jobs": ON_JOBS,
     "jobs-no-pool": [*NO_POOL, CUT],
     "jobs-peers": PEERS_ON_JOBS,
-    "jobs-setfit": SETFIT_ON_JOBS,
+    "jobs-setfit": SETFIT_ON_JOBS + BESIDE_SETFIT,
     "stability": STABILITY,
     "multilingual": MULTILINGUAL,
     "finding": list(FINDING.values()),

@@ -129,10 +129,12 @@ def test_a_text_gets_no_question_or_a_glance_or_them_all(entailer, tiny, pairs_r
 
 @pytest.mark.parametrize("cautious", [False, True])
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_the_threshold_costs_about_the_tolerance(multilabel, cautious):
+@pytest.mark.parametrize("sureness", [1, 4])  # at 1, a rare class wins with well under half of the probability
+def test_the_threshold_costs_about_the_tolerance(sureness, multilabel, cautious):
     rng = np.random.default_rng(0)
-    exact = 4 * rng.normal(size=(20_000, 4)) + [2, 0, 0, -2]
-    guessed, chances = exact + 2 * rng.normal(size=exact.shape), expit(exact) if multilabel else softmax(exact, 1)
+    guessed = sureness * (0.7 * rng.normal(size=(20_000, 4)) + [1, 1, -1, -1])
+    exact = guessed + sureness * 0.7 * rng.normal(size=guessed.shape)
+    chances = expit(exact) if multilabel else softmax(exact, 1)
 
     def answers(logits):
         return logits > 0 if multilabel else np.eye(4)[logits.argmax(1)]
@@ -142,22 +144,28 @@ def test_the_threshold_costs_about_the_tolerance(multilabel, cautious):
         cases = zip(answers(logits).T, np.r_[truth, 1 - truth].T)
         return np.mean([f1_score(np.repeat([1, 0], len(truth)), np.r_[a, a], sample_weight=w) for a, w in cases])
 
-    threshold = safe_margin(torch.tensor(guessed), torch.tensor(exact), multilabel, cautious)
+    threshold = safe_margin(torch.tensor(guessed), torch.tensor(exact), multilabel, cautious, TOLERANCE)
     sure = (margins(torch.tensor(guessed), multilabel) > threshold).numpy()
     loss = expected_f1(exact) - expected_f1(np.where(sure[:, None], guessed, exact))
     assert loss == pytest.approx(TOLERANCE, rel=0.15)
 
 
 @pytest.mark.parametrize(
-    "config", [{}, {"position_buckets": -1}, {"share_att_key": True, "norm_rel_ebd": "layer_norm"}]
+    "config",
+    [
+        {},
+        {"position_buckets": -1},
+        {"max_relative_positions": 32},
+        {"share_att_key": True, "norm_rel_ebd": "layer_norm"},
+    ],
 )
 def test_a_short_table_of_distances_changes_no_output(config, tmp_path):
     options = DEBERTA | {"position_buckets": 32, "initializer_range": 0.5, "pooler_hidden_size": 32} | config
     model = Entailer(make_tiny_entailer(tmp_path, "deberta-v2", **options), choose_compute("cpu", "fp32")).model
     rows = model.deberta.encoder.rel_embeddings.num_embeddings
-    for length in (2, 7, 20, 31):  # beyond 16, distances share their rows
+    for length in (2, 7, 16, 20, 31):  # beyond 16, distances share their rows
         ids, short = torch.arange(5, 5 + length)[None], for_length(model, length)
-        assert short.deberta.encoder.rel_embeddings.num_embeddings == 2 * length < rows
+        assert length > 16 or short.deberta.encoder.rel_embeddings.num_embeddings == 2 * length < rows
         torch.testing.assert_close(short(ids).logits, model(ids).logits, atol=1e-4, rtol=1e-4)
     assert model.deberta.encoder.rel_embeddings.num_embeddings == rows
 

@@ -15,17 +15,8 @@ from sklearn.preprocessing import normalize
 
 from acat_ascm.core.training import seeded
 from acat_ascm.data.rows import stratified_folds
-from acat_ascm.fewshot.config import FAST, PRIORS, FusionSettings
-from acat_ascm.fewshot.fusion import (
-    FOLDS,
-    SourceFeatures,
-    SourceLogits,
-    combine,
-    cross_validate,
-    fuse,
-    label_scores,
-    stacking_weights,
-)
+from acat_ascm.fewshot.config import FAST, PRIORS
+from acat_ascm.fewshot.fusion import FOLDS, SourceFeatures, cross_validate, fuse, label_scores, stacking_weights
 from acat_ascm.fewshot.pool import Shares, class_offsets, confidence_factors, estimate_shares, gaussians, made_up_counts
 from acat_ascm.sources import Block, Branch
 from acat_ascm.sources.mask import MaskBranch, ridge_loo_score
@@ -244,16 +235,3 @@ def test_calibration_does_not_take_a_common_class_for_confidence():
     labels = rng.choice(3, 6000, p=[0.8, 0.1, 0.1])
     logits = np.eye(3)[labels] + rng.normal(size=(6000, 3))  # which are their own log likelihoods, but for a constant
     assert confidence_factors(2 * logits, 0 * logits, labels, expected=1)[0] == pytest.approx(0.5, rel=0.07)
-
-
-@pytest.mark.parametrize("n_pool", [0, 8, 200])  # none, too few for a centre, and enough
-def test_no_label_reaches_its_own_held_out_logits(n_pool):
-    rng, labels, branch = np.random.default_rng(0), np.arange(30) % 3, Branch([Block("made up", 20)], n_classes=3)
-    states, held = rng.normal(size=(30 + n_pool, 20)), np.arange(30) < 6
-    found = []
-    for given in (labels, np.where(held, (labels + 1) % 3, labels)):
-        source = SourceFeatures(branch, states[:30], given, states[30:], {}, np.zeros(3, bool))
-        fusion = combine([SourceLogits(source, FusionSettings()).without(held)], FusionSettings())
-        found.append(fusion.logits([source], [states]))
-    assert np.ptp(found[0]) > 0.1
-    np.testing.assert_allclose(*found, atol=1e-9)

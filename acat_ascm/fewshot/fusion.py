@@ -9,7 +9,6 @@ __all__ = ['SPREAD_FLOOR', 'FOLDS', 'SourceFeatures', 'feature_scales', 'balance
 
 # %% ../../nbs/fewshot/fusion.ipynb #4f7a91de
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from warnings import catch_warnings
 
@@ -157,9 +156,14 @@ class SourceLogits:
     "One source's two opinions: of the labelled rows, each without its own label, and then of the pool."
 
     def __init__(self, source: SourceFeatures, settings: FusionSettings, prior: Priors = PRIORS) -> None:
-        self.source, self.settings, self.prior = source, settings, prior
-        branch, seen, n, n_classes = source.branch, source.seen, len(source.labels), len(source.named)
-        self.pooled = pooled = min(1.0, len(source.pool) / (SMALL_POOL * n_classes))
+        self.source, branch, seen, n, n_classes = (
+            source,
+            source.branch,
+            source.seen,
+            len(source.labels),
+            len(source.named),
+        )
+        pooled = min(1.0, len(source.pool) / (SMALL_POOL * n_classes))
         self.centre = seen.mean(0) if pooled else source.balanced_centre()
         if 0 < pooled < 1:
             self.centre = pooled * self.centre + (1 - pooled) * source.balanced_centre()
@@ -170,25 +174,12 @@ class SourceLogits:
         unlearnt = bool(branch.log_odds) * n_classes / (n + n_classes)
         self.shift = (1 - pooled) * unlearnt * self.score_scales * branch.centred_scores(self.centre[None])[0]
         self.from_names = scores[: len(seen)] * self.score_scales + self.shift
+        used = n if settings.regress else 0
+        self.fit = label_scores(self.features[:used], source.labels[:used], n_classes, prior, source.worth[:used])
+        self.from_labels = np.r_[self.fit.held_out, self.features[used:] @ self.fit.weights + self.fit.offset]
         count = component_count(settings.components, len(source.pool), n_classes)
         self.axes = principal_axes(self.features[n:], 4 * count // 3) if count else np.zeros((branch.width, 0))
         self.points = self.features @ self.axes  # all that the clusters could use of this source
-        self._regress()
-
-    def _regress(self) -> None:
-        source, n = self.source, len(self.source.labels) * self.settings.regress
-        self.fit = label_scores(self.features[:n], source.labels[:n], len(source.named), self.prior, source.worth[:n])
-        self.from_labels = np.r_[self.fit.held_out, self.features[n:] @ self.fit.weights + self.fit.offset]
-
-    def without(self, held: np.ndarray) -> "SourceLogits":
-        "The opinions without the labelled rows where `held` is True. Given a pool, only the regression sees a label."
-        if self.pooled < 1:
-            return SourceLogits(self.source.without(held), self.settings, self.prior)
-        fewer, kept = copy(self), np.r_[~held, np.ones(len(self.source.pool), bool)]
-        fewer.source, fewer.features = self.source.without(held), self.features[kept]
-        fewer.from_names, fewer.points = self.from_names[kept], self.points[kept]
-        fewer._regress()
-        return fewer
 
     @torch.no_grad()
     def votes(self) -> np.ndarray | float:
@@ -346,11 +337,17 @@ def combine(
     return Fusion(readouts, weighed.source_weights, scale)
 
 # %% ../../nbs/fewshot/fusion.ipynb #bfb91c10
-def _with_weak_labels(
-    sources: Sequence[SourceLogits], settings: FusionSettings, ranks: Sequence[int] | None, needed: int | None
+def fuse(
+    features: Sequence[SourceFeatures],
+    settings: FusionSettings,
+    ranks: Sequence[int] | None = None,  # if the classes are ratings
+    needed: int | None = None,  # a source that must be kept
 ) -> Fusion:
-    features, fusion = [source.source for source in sources], combine(sources, settings, ranks, needed)
+    "Fit a readout to each source."
     weak, labels = features[0].weak, features[0].labels
+    with threadpool_limits(1, "blas"):
+        sources = [SourceLogits(source, settings) for source in features]
+        fusion = combine(sources, settings, ranks, needed)
     if weak is None or not len(rows := np.flatnonzero(weak != NO_LABEL)):
         return fusion
     first = fusion.logits(features, [source.pool[rows] for source in features])
@@ -362,17 +359,6 @@ def _with_weak_labels(
     return replace(
         fuse([source.taught(rows, taught) for source in features], settings, ranks, needed), weak_accuracy=accuracy
     )
-
-
-def fuse(
-    features: Sequence[SourceFeatures],
-    settings: FusionSettings,
-    ranks: Sequence[int] | None = None,  # if the classes are ratings
-    needed: int | None = None,  # a source that must be kept
-) -> Fusion:
-    "Fit a readout to each source."
-    with threadpool_limits(1, "blas"):
-        return _with_weak_labels([SourceLogits(source, settings) for source in features], settings, ranks, needed)
 
 # %% ../../nbs/fewshot/fusion.ipynb #7382cd51
 def cross_validate(
@@ -386,11 +372,9 @@ def cross_validate(
     labels, seen, settings = features[0].labels, [source.seen for source in features], replace(settings, regress=True)
     logits = np.zeros((len(seen[0]), len(features[0].named)))
     folds = [held if copies is None else held[copies] for held in stratified_folds(labels, settings.folds)]
-    with threadpool_limits(1, "blas"):
-        sources = [SourceLogits(source, settings) for source in features]
-        for turn, held in enumerate(folds):
-            asked = np.r_[held, np.arange(len(features[0].pool)) % len(folds) == turn]
-            if asked.any():
-                fusion = _with_weak_labels([source.without(held) for source in sources], settings, ranks, needed)
-                logits[asked] = fusion.logits(features, [states[asked] for states in seen])
+    for turn, held in enumerate(folds):
+        asked = np.r_[held, np.arange(len(features[0].pool)) % len(folds) == turn]
+        if asked.any():
+            fusion = fuse([source.without(held) for source in features], settings, ranks, needed)
+            logits[asked] = fusion.logits(features, [states[asked] for states in seen])
     return logits

@@ -85,15 +85,17 @@ TOLERANCE = 0.005
 PENALTY = 1.0  # for features with a mean squared length of one
 
 
-def safe_margin(guessed: Tensor, exact: Tensor, multilabel: bool, cautious: bool) -> Tensor:
+def safe_margin(guessed: Tensor, exact: Tensor, multilabel: bool, cautious: bool, tolerance: float) -> Tensor:
     "The margin above which the `guessed` logits can stand for the `exact` ones."
     said, wanted = (
         (logits > 0 if multilabel else logits == logits.amax(1, keepdim=True)).float() for logits in (guessed, exact)
     )
     truth = wanted if cautious else exact.sigmoid() if multilabel else exact.softmax(1)
-    harm = ((wanted - said) * (truth - 0.5) / wanted.sum(0).clamp(min=1)).mean(1)
+    sizes = (wanted + truth).sum(0).clamp(min=2)
+    f1 = 1 if cautious else 2 * (wanted * truth).sum(0) / sizes
+    harm = ((wanted - said) * (2 * truth - f1) / sizes).mean(1)
     widths, order = margins(guessed, multilabel).sort(descending=True)
-    return (widths * (harm[order].cumsum(0) > TOLERANCE)).max()
+    return (widths * (harm[order].cumsum(0) > tolerance)).max()
 
 # %% ../../nbs/fewshot/triage.ipynb #8342bc16
 def fit_stage(
@@ -112,5 +114,6 @@ def fit_stage(
     coef = scales[:, None] * ridge.weights(costly - mean)
     stage.coef.copy_(torch.from_numpy(coef))
     stage.offset.copy_(torch.from_numpy(mean - centre @ coef))
-    stage.threshold.copy_(threshold := safe_margin(guessed, decided(costly), multilabel, not stage.glance))
+    threshold = safe_margin(guessed, decided(costly), multilabel, not stage.glance, TOLERANCE * reached.mean())
+    stage.threshold.copy_(threshold)
     return reached & (margins(guessed, multilabel) <= threshold).cpu().numpy()

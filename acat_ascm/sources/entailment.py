@@ -70,8 +70,8 @@ def _load(name: str | Path, revision: str | None) -> EntailmentModel:
 
 # %% ../../nbs/sources/entailment.ipynb #ed28c408
 def for_length(model: PreTrainedModel, length: int) -> PreTrainedModel:
-    "A DeBERTa that can read no more than `length` tokens. Any other model stays as it is."
-    if not any(getattr(part, "pos_ebd_size", 0) > length for part in model.modules()):
+    "A DeBERTa that can read no more than a short `length` of tokens. Any other model stays as it is."
+    if not any(getattr(part, "pos_ebd_size", 0) >= 2 * length for part in model.modules()):
         return model
     model = deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())})
     encoder: Any = model.base_model.encoder
