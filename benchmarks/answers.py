@@ -55,11 +55,13 @@ def answers(effort: str) -> list[float]:
             "effort": effort,
             "language": "en",
         }
-        entailment = Entailment(fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer), 2, second)
-        described = {"sources": [Embedder(first), entailment], "classes": labels[:3]}
+        entailer = fixed_model(Path(folder) / "entailer", 3, make_tiny_entailer)
+        described = {"sources": [Embedder(first), Entailment(entailer, 2, second)], "classes": labels[:3]}
+        glanced = {"sources": [Embedder(first), Entailment(entailer)], "classes": RATINGS}
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
         if effort == "auto":  # which asks an entailment model
             fits = [(described, []), (described, labels[:12]), (described, labels[:9] + labels[:1] * 3)]
+            fits += [(glanced, RATINGS * 3)]
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),
@@ -79,5 +81,6 @@ def answers(effort: str) -> list[float]:
     return found
 
 
-def same_answers(first: list[float], second: list[float]) -> bool:
-    return len(first) == len(second) and np.allclose(first, second, atol=TOLERANCE, rtol=0)
+def same_answers(then: list[float], today: list[float]) -> bool:
+    "A new kind of fit goes last, so that the records which can't have used it still count. Delete those that would."
+    return len(then) <= len(today) and np.allclose(then, today[: len(then)], atol=TOLERANCE, rtol=0)

@@ -18,7 +18,8 @@ from benchmarks.methods import scores
 from benchmarks.tasks import Run, Split, texts
 from benchmarks.timing import race
 
-STUDENT, TURN, ROUNDS = "sentence-transformers/all-MiniLM-L6-v2", 96, 3
+STUDENTS = {"MiniLM student": "sentence-transformers/all-MiniLM-L6-v2", "e5 student": "intfloat/e5-small-v2"}
+TURN, ROUNDS = 96, 3
 # On Linux a process's peak starts at its parent's size, so a small parent stands between this program and the command.
 PARENT = """
 import resource, subprocess, sys
@@ -52,8 +53,11 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
         labelled, start = pd.concat([split.labelled, more]), time.perf_counter()
         refitted.fit(texts(labelled), labelled["label"], texts(split.pool))
         refit = round(time.perf_counter() - start, 1)
-        student = ASCMClassifier(student=STUDENT, verbose=False, **given)
-        student.fit(texts(split.labelled), split.labelled["label"], texts(split.pool)).set_params(cache=None)
+        variants = {"no triage": {"settings": {"triage": False}}} | {n: {"student": s} for n, s in STUDENTS.items()}
+        models = {"ours": ours}
+        for name, changes in variants.items():
+            model = ASCMClassifier(verbose=False, **given, **changes)
+            models[name] = model.fit(texts(split.labelled), split.labelled["label"], texts(split.pool))
 
     usual = pipeline("zero-shot-classification", LANGUAGES["en"].entailment, dtype=DTYPES[run.precision], batch_size=32)
     by_description, new = {words: label for label, words in split.classes.items()}, list(split.test["text"])
@@ -68,7 +72,9 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     def timed(name: str, predict: Any) -> Any:
         return lambda number: said.setdefault(name, []).extend(predict(turns[number]))
 
-    predictors = {"ours": ours.predict, "student": student.predict, "pipeline": zero_shot}
+    predictors = {name: model.set_params(cache=None).predict for name, model in models.items()} | {
+        "pipeline": zero_shot
+    }
     seconds = race({name: timed(name, predict) for name, predict in predictors.items()}, ROUNDS)
     quality = {name: scores(split.test["label"][: TURN * ROUNDS], answers[8:]) for name, answers in said.items()}
     found = {"pool": len(split.pool), "fit": fit, "refit": refit, "asked": ours.report_["asked_share"]}

@@ -41,7 +41,7 @@ MULTILINGUAL = [
 FINDING = {task: replace(job(task, "finding", 0), seeds=(1, 2, 3)) for task in WANTED}
 COUNTING = {task: replace(job(task, "counting", 30), seeds=ONCE) for task in JOBS}
 WEAK = {task: replace(job(task, "weak labels", 20), seeds=ONCE) for task in JOBS}
-COSTS = {task: Run(task, "costs", 30, ONCE, precision="bf16", protocol="five classes") for task in ("hwu64", "sst5")}
+COSTS = {task: Run(task, "costs", 30, ONCE, precision="fp32", protocol="five classes") for task in ("hwu64", "sst5")}
 CUT = replace(job("movie_reviews_full", "auto", 30), pool=False, settings={"folds": 0, "windows": 1})
 
 FEW = [Run(task, method, usual_labels(task)) for task in SUITE for method in FROZEN]
