@@ -53,7 +53,7 @@ class Stage(nn.Module):
         super().__init__()
         self.costly, self.cheap, self.arguments = costly, cheap, {"costly": list(costly), "cheap": list(cheap)}
         self.glance = branches[costly[0]].glance() if GLANCE in cheap else None
-        readers, n_classes = [*branches, self.glance], len(branches[0].offset)
+        readers, n_classes = [*branches, *filter(None, [self.glance])], len(branches[0].offset)
         self.register_buffer("coef", torch.zeros(sum(readers[number].width for number in cheap), n_classes))
         self.register_buffer("offset", torch.zeros(n_classes))
         self.register_buffer("threshold", torch.zeros(()))
