@@ -40,8 +40,8 @@ def fixed_model(folder: Path, seed: int, make: Callable[..., str] = make_rated) 
 
 
 @cache
-def answers(effort: str) -> list[float]:
-    "The logits of a few texts, from each kind of fit that the `effort` has."
+def answers(effort: str, glance: bool = False) -> list[float]:
+    "The logits of a few texts, from each kind of fit that the `effort` has, and from one with a `glance` if asked."
     (texts, labels), rng = toy_texts(150), np.random.default_rng(0)
     texts = [
         f"{' '.join(text.split()[:3])} {' '.join(other.split()[:2])}"
@@ -61,7 +61,7 @@ def answers(effort: str) -> list[float]:
         fits: list[tuple[dict[str, Any], list[Any]]] = [({}, labels[:12])]
         if effort == "auto":  # which asks an entailment model
             fits = [(described, []), (described, labels[:12]), (described, labels[:9] + labels[:1] * 3)]
-            fits += [(glanced, RATINGS * 3)]
+            fits += [(glanced, RATINGS * 3)] * glance
         if effort == "fast":
             fits += [
                 ({"classes": labels[:3]}, []),
@@ -81,6 +81,5 @@ def answers(effort: str) -> list[float]:
     return found
 
 
-def same_answers(then: list[float], today: list[float]) -> bool:
-    "A new kind of fit goes last, so that the records which can't have used it still count. Delete those that would."
-    return len(then) <= len(today) and np.allclose(then, today[: len(then)], atol=TOLERANCE, rtol=0)
+def same_answers(first: list[float], second: list[float]) -> bool:
+    return len(first) == len(second) and np.allclose(first, second, atol=TOLERANCE, rtol=0)

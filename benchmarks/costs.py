@@ -57,7 +57,8 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
         models = {"ours": ours}
         for name, changes in variants.items():
             model = ASCMClassifier(verbose=False, **given, **changes)
-            models[name] = model.fit(texts(split.labelled), split.labelled["label"], texts(split.pool))
+            model.fit(texts(split.labelled), split.labelled["label"], texts(split.pool))
+            models[name] = model.set_params(cache=None)
 
     usual = pipeline("zero-shot-classification", LANGUAGES["en"].entailment, dtype=DTYPES[run.precision], batch_size=32)
     by_description, new = {words: label for label, words in split.classes.items()}, list(split.test["text"])
@@ -72,9 +73,7 @@ def costs(run: Run, split: Split, seed: int, cache: str | None) -> dict[str, Any
     def timed(name: str, predict: Any) -> Any:
         return lambda number: said.setdefault(name, []).extend(predict(turns[number]))
 
-    predictors = {name: model.set_params(cache=None).predict for name, model in models.items()} | {
-        "pipeline": zero_shot
-    }
+    predictors = {name: model.predict for name, model in models.items()} | {"pipeline": zero_shot}
     seconds = race({name: timed(name, predict) for name, predict in predictors.items()}, ROUNDS)
     quality = {name: scores(split.test["label"][: TURN * ROUNDS], answers[8:]) for name, answers in said.items()}
     found = {"pool": len(split.pool), "fit": fit, "refit": refit, "asked": ours.report_["asked_share"]}

@@ -39,13 +39,13 @@ METHODS: dict[str, Callable[[Run, Split, int, str | None], dict[str, Any]]] = {
 Record = dict[str, Any]
 
 
-def our_method(effort: str = "fast") -> dict[str, Any]:
+def our_method(effort: str = "fast", protocol: str | None = None) -> dict[str, Any]:
     "All that decides our answers. The fixed problem is small, in English, and can't load the real models."
     settings = flat(TUNED_EMBEDDER if effort == "tuned" else FAST)
     languages = [asdict(LANGUAGES[code]) for code in ("en", "de", "es", "zh")]
     return {
         "key": fingerprint([settings, flat(PRIORS), languages, MANY_CLASS_EMBEDDERS, BESIDE_ENTAILMENT]),
-        "answers": answers(effort),
+        "answers": answers(effort, protocol == "five classes"),  # no job has the four or five that a glance needs
     }
 
 
@@ -54,7 +54,7 @@ def is_current(record: Record) -> bool:
     run = record["run"]
     if run.get("method") in PEERS:
         return run_key({"peer": run["settings"]}) == run_key({"peer": _peer(Run(run["task"], run["method"], 0))})
-    today, then = our_method(run.get("ours", {}).get("effort", "fast")), run.get("ours", {})
+    today, then = our_method(run.get("ours", {}).get("effort", "fast"), run.get("protocol")), run.get("ours", {})
     return then.get("key") == today["key"] and same_answers(then["answers"], today["answers"])
 
 
@@ -77,7 +77,7 @@ def describe(run: Run) -> dict[str, Any]:
     asked |= {"kind": "suite", "changes": asked["settings"]}
     if run.method in PEERS:
         return asked | {"settings": _peer(run)}
-    return asked | {"ours": {"effort": effort, **our_method(effort)}}
+    return asked | {"ours": {"effort": effort, **our_method(effort, run.protocol)}}
 
 
 def _paths(run: Run, folder: str | Path) -> list[Path]:

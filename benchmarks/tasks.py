@@ -48,7 +48,7 @@ class Run:
     seeds: Sequence[int] = (1, 2, 3)  # of the splits
     pool: bool = True
     skew: float | None = None  # one class's share of the pool
-    precision: str = "int8"  # for reading, not for training: any x86 processor has it
+    precision: str = "int8"  # for reading, not for training: it needs only AVX2
     protocol: str = "suite"  # one of PROTOCOLS
     sizes: Mapping[str, int] = field(default_factory=dict)  # for the protocol
     settings: Mapping[str, Any] = field(default_factory=dict)  # changes to ours

@@ -94,6 +94,7 @@ def test_a_folder_and_a_pickle_of_a_later_format_still_give_their_answers(number
         np.testing.assert_allclose(loaded.predict_proba(expected["texts"]), expected[name], atol=1e-4)
         assert [stage.costly for stage in loaded._network.stages] == guessed
         assert kinds is None or [source.kind for source in loaded.sources] == kinds
+        assert name != "entailment" or loaded._network.branches[1].scout
 
 
 def test_an_older_model_opens_whole_and_is_saved_without_its_hashes(tmp_path, monkeypatch):

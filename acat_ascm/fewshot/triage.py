@@ -92,7 +92,7 @@ def safe_margin(guessed: Tensor, exact: Tensor, multilabel: bool, cautious: bool
     )
     truth = wanted if cautious else exact.sigmoid() if multilabel else exact.softmax(1)
     sizes = (wanted + truth).sum(0).clamp(min=2)
-    f1 = 1 if cautious else 2 * (wanted * truth).sum(0) / sizes
+    f1 = 1 if cautious else 2 * (wanted * truth).sum(0) / sizes  # so a class with no answer has 1 too
     harm = ((wanted - said) * (2 * truth - f1) / sizes).mean(1)
     widths, order = margins(guessed, multilabel).sort(descending=True)
     return (widths * (harm[order].cumsum(0) > tolerance)).max()
