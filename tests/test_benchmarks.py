@@ -63,7 +63,7 @@ def test_we_and_a_peer_learn_and_a_changed_method_cannot_pass_off_old_records(tm
     # A change to the code alone, which no setting shows.
     monkeypatch.setattr(fusion, "class_offsets", lambda shares, _: 0 * shares.priors)
     changed = answers.__wrapped__("fast")
-    monkeypatch.setattr(runner, "answers", lambda _: changed)
+    monkeypatch.setattr(runner, "answers", lambda *_: changed)
     assert set(score_table(runs, tmp_path)["method"]) == {"MiniLM"}
     assert provenance([find(RUN, tmp_path, earlier=True)])["method"][0].startswith("as it was at")
     assert measure(RUN, data, tmp_path) != first and len(list(tmp_path.glob("emotion-fast*"))) == 1
