@@ -39,6 +39,12 @@ def test_train_evaluate_predict(run, tiny):
     assert ["food", "-", "-", "-", "0"] in map(str.split, run("evaluate model no_food.csv").out.splitlines())
 
 
+def test_train_needs_no_out_and_keeps_the_model_that_is_there(run, tiny, capsys):
+    run(command := f"train train.csv --model {tiny}")
+    assert load("model").classes_.tolist() == ["food", "sport", "weather"]
+    assert main(command.split()) == 2 and "already holds a model" in capsys.readouterr().err
+
+
 def test_acat(run, tiny):
     options = "--set layers=none --set rate=.003 --set epochs=30 --class food=soup"
     trained = run(f"train test.csv --method acat --out model --model {tiny} {options}", "--pattern", "{text} is {mask}")
@@ -94,7 +100,7 @@ def test_predict_keeps_every_cell_and_replaces_no_file_unasked(run, tiny, tmp_pa
     [
         ("train missing.csv --out model", "No such file"),
         ("train --out model", "nothing to learn from"),
-        ("train train.csv", "--out"),
+        ("export model --format onnx", "--out"),
         ("train pool.jsonl --out model", "no column 'label'"),
         ("train train.csv --out test.csv", "is a file"),
         ("train train.csv --out model --text-column body", "no column 'body'"),

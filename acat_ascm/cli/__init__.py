@@ -147,7 +147,7 @@ def _training_flags(train: ArgumentParser) -> None:
     about = f"the labelled rows, as {FORMATS}. "
     about += "Rows with an empty label join the unlabelled pool, and a later file's label for a text wins"
     add("files", nargs="*", type=Path, metavar="FILE", help=about)
-    add("--out", required=True, type=Path, metavar="DIR", help="the folder to save the model in")
+    add("--out", type=Path, default=Path("model"), metavar="DIR", help="the model's folder; by default, model")
     about = "a file of unlabelled texts to learn from, the pool. They help most when labels are few"
     add("--unlabeled", type=Path, metavar="FILE", help=about)
     about = "a column of labels from a language model or a rule, for the rows that have none of your own"
